@@ -1,0 +1,5 @@
+"""`python -m relaxmpi` is the `relaxmpi` command."""
+
+from relaxmpi.cli.main import main
+
+main()

@@ -1,0 +1,50 @@
+"""relaxmpi demo"""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.stereo import write_disparity
+from relaxmpi.parallel.launch import find_mpiexec
+
+if TYPE_CHECKING:
+    from relaxmpi.cli.job import Job
+
+DISPARITIES = 64
+MODEL = {"smoothness": 5, "cap": 5, "match_cap": 30}
+
+
+def _unused_folder() -> Path:
+    folders = (Path("runs", f"demo-{number}" if number > 1 else "demo") for number in itertools.count(1))
+    return next(folder for folder in folders if not (folder / "summary.json").exists())
+
+
+@solving_command(out=_unused_folder(), ranks=2 if find_mpiexec() else 1, rule="trws", max_rounds=40, measure_every=4)
+def demo(job: Job) -> None:
+    """Stereo on a real pair, on 2 ranks where MPI is installed.
+
+    Example: relaxmpi demo --out runs/demo
+    """
+    import numpy as np
+    from skimage.data import stereo_motorcycle
+
+    import relaxmpi as rx
+    from relaxmpi.formats.images import write_image
+
+    with job.world.together():
+        left, right, truth = stereo_motorcycle()
+    result = rx.apps.stereo(left, right, DISPARITIES, **MODEL, **job.options | {"gather": True})
+    errors = np.abs(result.labels - truth)[np.isfinite(truth)]
+    result.details |= {
+        "mean_error_in_pixels": float(errors.mean()),
+        "share_of_errors_over_2": float((errors > 2).mean()),
+    }
+
+    def pictures(folder: Path) -> None:
+        write_image(folder / "left.png", left)
+        write_disparity(folder, result.labels, DISPARITIES)
+
+    job.finish(result, pictures)

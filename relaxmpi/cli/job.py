@@ -1,0 +1,108 @@
+"""One solving command on its ranks: flags become the keywords of `solve`, and the result a run folder."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tomllib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from relaxmpi.cli.console import Progress, print_result
+from relaxmpi.cli.flags import Flags
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.result import Result, check_unfinished, load_result
+from relaxmpi.model.storage import read_array
+from relaxmpi.parallel.pieces import gather
+from relaxmpi.parallel.world import world_of
+from relaxmpi.solvers.catalog import find
+
+_PASSED_ON = ("max_rounds", "seed", "schedule", "measure_every", "time_limit", "dtype", "gather", "overlap")
+
+
+def _parameter(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--param takes KEY=VALUE, not {text!r}")
+    for parse in (int, float, lambda word: tomllib.loads(f"value = {word}")["value"]):
+        try:
+            return key.replace("-", "_"), parse(value)
+        except ValueError:
+            continue
+    return key.replace("-", "_"), value
+
+
+def _tolerance(text: str) -> float | str | None:
+    try:
+        return {"none": None, "auto": "auto"}[text.lower()] if text.isalpha() else float(text)
+    except (KeyError, ValueError):
+        raise InputError(f"--tol takes a number, 'none' or 'auto', not {text!r}") from None
+
+
+def _partition(text: str) -> Any:
+    if re.fullmatch(r"\d+([x,]\d+)*", text):
+        return tuple(map(int, re.split("[x,]", text)))
+    return read_array(Path(text)) if text.endswith(".npy") else text
+
+
+class Job:
+    """Made on every rank. `options` holds only the keywords that the user gave, so an application's defaults stand."""
+
+    def __init__(self, flags: Flags, ranks: int | None) -> None:
+        self.flags, self.out, self.world = flags, flags.out, world_of()
+        with self.world.together():
+            if ranks not in (None, self.world.size):
+                raise InputError(f"-n is {ranks}, but the launcher has started {self.world.size} ranks")
+            self.options = self._options()
+            if self.world.rank == 0:  # before the work, so that none is lost to a folder that cannot be written
+                check_unfinished(self.out, flags.force)
+                if not _can_write(self.out):
+                    raise InputError(f"{self.out}: the folder cannot be written")
+
+    def _options(self) -> dict[str, Any]:
+        flags = self.flags
+        options = {name: getattr(flags, name) for name in _PASSED_ON if getattr(flags, name) is not None}
+        if flags.rule or flags.param:
+            options["rule"] = find(flags.rule or "auto")(**dict(map(_parameter, flags.param or ())))
+        if flags.tol is not None:
+            options["tol"] = _tolerance(flags.tol)
+        if flags.partition is not None:
+            options["partition"] = _partition(flags.partition)
+        if flags.init is not None:
+            options["init"] = load_result(flags.init) if flags.init.is_dir() else read_array(flags.init)
+        if not flags.quiet:
+            options["progress"] = Progress()
+        return options
+
+    def finish(self, result: Result, extras: Callable[[Path], None] | None = None) -> None:
+        """Write the run folder. `extras` adds pictures and the like, on rank 0, where the labels are whole."""
+        flags = self.flags
+        result.details["command"] = ["relaxmpi", *sys.argv[1:]]
+        with self.world.together():
+            if self.world.rank == 0:
+                self.out.mkdir(parents=True, exist_ok=True)
+                if extras is not None and result.pieces["labels"]().complete:
+                    extras(self.out)
+        if flags.state and result.writers is None and self.world.size > 1:
+            result = replace(result, pieces=_gathered(self, result))
+        result.save(self.out, state=flags.state, force=flags.force)
+        with self.world.together():
+            if self.world.rank == 0:
+                if flags.save_problem is not None and result.problem is not None:
+                    result.problem.save(flags.save_problem or self.out / "problem")
+                print_result(result, self.out)
+
+
+def _gathered(job: Job, result: Result) -> dict[str, Any]:
+    """A gathered result leaves the messages on their ranks, but a later --init needs them."""
+    rest = [name for name in result.pieces if name not in ("labels", "state")]
+    return result.pieces | {name: partial(replace, gather(job.world, result.pieces[name]())) for name in rest}
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -1,0 +1,64 @@
+"""The `relaxmpi` command: its list of commands, and its exit status."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+
+import typer
+
+from relaxmpi.model.errors import InputError
+from relaxmpi.parallel.failure import launched_ranks
+
+# Each is the function of that name in the module of that name.
+COMMANDS = ("demo", "solve", "stereo")
+BAD_INPUT = 2
+
+
+def _overview() -> None:
+    """Label graphs as a machine of cooperating processors would. Start with: relaxmpi demo"""
+
+
+def _application(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+    app.callback()(_overview)
+    for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
+        app.command(name)(getattr(import_module(f"relaxmpi.cli.{name}"), name))
+    return app
+
+
+def _with_optional_values(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out."""
+    following = [*arguments[1:], "-"]
+    return [
+        f"{a}=" if a == "--save-problem" and b.startswith("-") else a
+        for a, b in zip(arguments, following, strict=False)
+    ]
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        return _application(arguments)(arguments, prog_name="relaxmpi", standalone_mode=False) or 0
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer does not export the base class of its usage errors
+            raise
+        if launched_ranks() == 1:
+            error.show()  # type: ignore[attr-defined]
+            return BAD_INPUT
+        from relaxmpi.parallel.world import world_of
+
+        with world_of().together():
+            raise InputError(error.format_message()) from None
+
+
+def main() -> None:
+    try:
+        status = _run(_with_optional_values(sys.argv[1:]))
+    except (InputError, OSError, MemoryError) as error:
+        shared_by = getattr(error, "shared_by", None)
+        if shared_by is None or shared_by.rank == 0:
+            print(f"relaxmpi: error: {error or 'out of memory'}", file=sys.stderr, flush=True)
+        status = BAD_INPUT if isinstance(error, InputError) else 1
+        if shared_by is None:
+            sys.exit(status)  # under a launcher, this ends the other ranks too
+    raise SystemExit(status)

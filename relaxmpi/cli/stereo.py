@@ -1,0 +1,44 @@
+"""relaxmpi stereo"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from relaxmpi.cli.flags import solving_command
+
+if TYPE_CHECKING:
+    from relaxmpi.cli.job import Job
+
+
+def write_disparity(folder: Path, labels: Any, disparities: int) -> None:
+    from relaxmpi.formats.images import write_image
+    from relaxmpi.report.pictures import ordered_colors
+
+    write_image(folder / "disparity.png", ordered_colors(labels, disparities))
+
+
+@solving_command()
+def stereo(
+    job: Job,
+    left: Annotated[Path, Argument(help="The left image of a rectified pair.")],
+    right: Annotated[Path, Argument(help="The right image.")],
+    disparities: Annotated[int, Option(min=1, metavar="N", help="Search shifts of 0 to N - 1 pixels.")],
+    smoothness: Annotated[float, Option(min=0, help="The cost of a step of one between neighbours.")] = 20,
+    cap: Annotated[float, Option(min=0, help="Steps larger than this cost no more.")] = 2,
+    match_cap: Annotated[int, Option(min=1, help="The most that a poor match costs.")] = 765,
+) -> None:
+    """Find the disparity of every pixel of a stereo pair.
+
+    Example: relaxmpi stereo left.png right.png --disparities 16 --out runs/pair
+    """
+    import relaxmpi as rx
+    from relaxmpi.formats.images import read_image
+
+    with job.world.together():
+        images = read_image(left), read_image(right)
+        problem = rx.apps.stereo_problem(*images, disparities, smoothness=smoothness, cap=cap, match_cap=match_cap)
+    result = rx.solve(problem, **job.options)
+    job.finish(result, lambda folder: write_disparity(folder, result.labels, disparities))

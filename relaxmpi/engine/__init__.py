@@ -1,0 +1,1 @@
+"""Rounds: schedules, the kernel template, stopping and counters."""

@@ -1,0 +1,68 @@
+"""The halos of a machine's fields, made when first needed, and the traffic that they carry."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.engine.clock import Clock
+from relaxmpi.parallel.halo import Halo
+from relaxmpi.parallel.layout import Layout
+from relaxmpi.parallel.world import World
+
+Moving = list[tuple[Halo, NDArray[Any]]]
+
+
+class Exchange:
+    def __init__(self, layout: Layout, world: World, clock: Clock) -> None:
+        self.layout, self.world, self.clock = layout, world, clock
+        self.bytes = self.messages = 0
+        self._uses: Counter[Halo] = Counter()
+        self._halos: dict[tuple[str, int | None, bool], Halo] = {}
+
+    def halo(
+        self, field: str, space: str, like: NDArray[Any], phase: int | None = None, backward: bool = False
+    ) -> Halo:
+        """Moves the rows written in one phase, or all. A vector that an edge's ends share goes only ahead."""
+        backward &= space == "edge"
+        if (field, phase, backward) not in self._halos:
+            plans, key = self.layout.plans, (space, phase, backward)
+            if key not in plans:
+                plans[key] = []
+                for side in self.layout.transfers(space):
+                    keep = np.ones(len(side.peer), np.bool_) if phase is None else side.sender == phase
+                    if space == "edge":
+                        keep &= side.receiver < side.sender if backward else side.receiver > side.sender
+                    plans[key].append(side.ordered(keep))
+            self._halos[field, phase, backward] = Halo(self.world, plans[key][0], plans[key][1], like)
+        return self._halos[field, phase, backward]
+
+    def begin(self, moving: Moving) -> None:
+        for halo, array in moving:
+            halo.begin(array)
+            self.bytes += halo.bytes
+            self.messages += halo.messages
+            self._uses[halo] += 1
+        self.clock.charge("exchange")
+
+    def end(self, moving: Moving) -> None:
+        for halo, _ in moving:
+            halo.wait()
+        self.clock.charge("wait")
+        for halo, array in moving:
+            halo.end(array)
+        self.clock.charge("exchange")
+
+    def sent_to(self) -> dict[int, int]:
+        """The bytes sent to each other rank so far."""
+        totals: Counter[int] = Counter()
+        for halo, uses in self._uses.items():
+            totals.update({peer: size * uses for peer, size in halo.sent_to.items()})
+        return dict(totals)
+
+    def free(self) -> None:
+        for halo in self._halos.values():
+            halo.free()

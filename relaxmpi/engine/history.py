@@ -1,0 +1,62 @@
+"""What was measured, round by round."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.parallel.world import World
+from relaxmpi.rules.rule import Row
+
+COSTS = ("seconds", "bytes", "messages")  # of every round; unlike the other columns, they depend on the ranks
+_SMALL = 1 << 16  # nodes times labels, up to which every round is measured
+
+
+def is_measured(number: int, every: int | None, size: int) -> bool:
+    """Fixed by the round's number, so that a run that is continued stops where an unbroken one does."""
+    if every is not None or size <= _SMALL:
+        return number % (every or 1) == 0
+    return number in (1, 8) or number % 32 == 0
+
+
+class History:
+    def __init__(self, earlier: dict[str, NDArray[Any]] | None = None) -> None:
+        self._earlier = np.array([earlier[name] for name in COSTS] if earlier else [[0.0]] * len(COSTS)).T
+        self._costs: list[tuple[float, int, int]] = []
+        self.rows: list[Row] = []  # of the measured rounds
+        for values in zip(*(column.tolist() for column in (earlier or {}).values()), strict=True):
+            row = {name: v for name, v in zip(earlier or {}, values, strict=True) if name not in COSTS and v == v}
+            if len(row) > 1:
+                self.rows.append(row)
+
+    def add_costs(self, seconds: float, sent_bytes: int, messages: int) -> None:
+        self._costs.append((seconds, sent_bytes, messages))
+
+    def end_at(self, number: int) -> None:
+        """Drop the rounds after `number`, which changed nothing. It gets the last one's measurements if it has none."""
+        last = self.rows[-1]
+        self.rows = [row for row in self.rows if row["round"] <= number]
+        if self.rows[-1]["round"] < number:
+            self.rows.append({**last, "round": number, "change": 1.0})
+
+    def costs(self, world: World) -> NDArray[np.float64]:
+        """Collective. Per round of this run: the slowest rank's seconds, and the bytes and messages of all."""
+
+        def combine(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+            return np.where([True, False, False], np.maximum(a, b), a + b)
+
+        return world.reduce(np.array(self._costs, np.float64).reshape(-1, len(COSTS)), combine)
+
+    def columns(self, costs: NDArray[np.float64], rounds: int) -> dict[str, NDArray[Any]]:
+        """One entry per round from 0, with NaN where a round was not measured."""
+        names = dict.fromkeys(["change", "flips", "objective", "energy", *(name for row in self.rows for name in row)])
+        columns = {"round": np.arange(rounds + 1)}
+        measured = [int(row["round"]) for row in self.rows]
+        for name in (name for name in names if name != "round"):
+            columns[name] = np.full(rounds + 1, math.nan)
+            columns[name][measured] = [row.get(name, math.nan) for row in self.rows]
+        seconds, sent, messages = np.concatenate([self._earlier, costs])[: rounds + 1].T
+        return columns | {"seconds": seconds, "bytes": sent.astype(np.int64), "messages": messages.astype(np.int64)}

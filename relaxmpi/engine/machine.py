@@ -1,0 +1,171 @@
+"""One rank's processors for one rule: their fields, their kernels, and visits with exchanges between them."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.engine import passes, template
+from relaxmpi.engine.clock import Clock
+from relaxmpi.engine.exchange import Exchange
+from relaxmpi.engine.inputs import Inputs
+from relaxmpi.engine.tally import Tally
+from relaxmpi.model.errors import InputError
+from relaxmpi.parallel.layout import Ids, Layout
+from relaxmpi.parallel.world import World
+from relaxmpi.rules.processor import Node
+from relaxmpi.rules.rule import Rule
+from relaxmpi.rules.site import Build, Site
+from relaxmpi.vector.code import Code
+from relaxmpi.vector.kernel import Kernel, aligned_zeros
+from relaxmpi.vector.sets import set_storage
+
+_traced: dict[Hashable, Kernel] = {}
+
+
+class Machine:
+    """Everything here is collective."""
+
+    def __init__(self, rule: Rule, inputs: Inputs, layout: Layout, world: World, clock: Clock, overlap: bool) -> None:
+        self.rule, self.layout, self.world, self.clock, self.overlap = rule, layout, world, clock, overlap
+        self.build, self.arguments = inputs.build, inputs.arguments
+        self.exchange, self.tally = Exchange(layout, world, clock), Tally(self.arguments)
+        self.spaces = dict.fromkeys(["labels", "state", *(step.writes for step in rule.steps)], "node")
+        if rule.messages:
+            self.spaces |= {"messages": rule.messages} | ({"member_messages": "member"} if layout.hyperedge_ids else {})
+        self.arguments.update(layout.arguments | {f"param.{name}": value for name, value in rule.params.items()})
+        self.arguments.update(
+            {"visits": layout.everything, "visit_count": 0, "phase": 0, "round": 0, "step": 0, "seed": 0}
+        )
+        self._kernels: dict[Hashable, Kernel] = {}
+        with world.together():
+            self._allocate()
+        clock.charge("compile")
+
+    def _empty_field(self, name: str) -> NDArray[Any]:
+        m, kind = self.build.labels, {"labels": "label", "state": self.rule.state}.get(name, "vector")
+        dtype, words = set_storage(m)
+        rows = {"label": ((), np.min_scalar_type(m - 1)), "set": ((words,), dtype), "vector": ((m,), self.build.dtype)}
+        return aligned_zeros((self.layout.size(self.spaces[name]), *rows[kind][0]), rows[kind][1])
+
+    def _allocate(self) -> None:
+        """Only fields that neighbours read are exchanged, and only they need a second buffer in lockstep."""
+        doubled = [name for name in self.spaces if name != "labels"] if self.build.schedule == "lockstep" else []
+        self.arguments.update({name: self._empty_field(name) for name in self.spaces})
+        self.arguments.update({f"next.{name}": self.arguments[name] for name in doubled})
+        self._signature = self.arguments.signature()
+        self.clock.charge("setup")
+        self.steps = [
+            [self._trace(passes.Update(s.function, s.writes), True, measuring, s.backward) for s in self.rule.steps]
+            for measuring in (False, True)
+        ]
+        self.observer = self._trace(passes.Observe(self.rule.observe, self.rule.form))
+        heard = set().union(*(kernel.heard for kernel in (*self.steps[0], *self.steps[1], self.observer)))
+        self.shared = [name for name, space in self.spaces.items() if space != "node" or name in heard]
+        self.arguments.update({f"next.{name}": self._empty_field(name) for name in doubled if name in self.shared})
+
+    def _trace(
+        self, work: passes.Pass, ordered: bool = False, measuring: bool = True, backward: bool = False
+    ) -> Kernel:
+        build = replace(self.build, measuring=measuring, backward=backward)
+        key = (work, build, ordered, self.layout.wiring, self._signature)
+        kernels = _traced if work.reusable else self._kernels
+        if key not in kernels:
+            try:
+                kernels[key] = template.trace(
+                    self._body(work, build), build, self.layout.wiring, self.arguments, ordered=ordered
+                )
+            except Exception as error:
+                raise _mistake(self.rule, error) from error
+        return kernels[key]
+
+    @staticmethod
+    def _body(work: passes.Pass, build: Build) -> template.Body:
+        def body(code: Code, site: Site) -> None:
+            node = Node(code, build, site)
+            work(node)
+            node.records.close()
+
+        return body
+
+    def _ready(self, kernel: Kernel) -> None:
+        """Rank 0 compiles first, so that the others find the kernel in the cache."""
+        self.tally.expect(kernel)
+        if self.rule.compiled and kernel not in self._kernels:
+            self._kernels[kernel] = kernel
+            for my_turn in (self.world.rank == 0, True):
+                with self.world.together():
+                    if my_turn and kernel.entry is None:
+                        kernel.link()
+            self.clock.charge("compile")
+
+    def _visit(self, kernel: Kernel, visits: Ids) -> None:
+        if len(visits):
+            self.arguments["visits"], self.arguments["visit_count"] = visits, len(visits)
+            kernel(self.arguments) if self.rule.compiled else kernel.interpret(self.arguments)
+
+    def _swap(self, kernel: Kernel) -> None:
+        for name in self.shared:
+            if f"next.{name}" in kernel.written:
+                self.arguments.swap(name, f"next.{name}")
+
+    def run_round(self, number: int, measuring: bool) -> None:
+        arguments, exchange, clock = self.arguments, self.exchange, self.clock
+        arguments["round"] = number
+        for position, (step, kernel) in enumerate(zip(self.rule.steps, self.steps[measuring], strict=True)):
+            self._ready(kernel)
+            arguments["step"] = position
+            written = {n: key for n in self.shared for key in (n, f"next.{n}") if key in kernel.written}
+            for phase in self.layout.phases[:: -1 if step.backward else 1]:
+                arguments["phase"] = phase.number
+                halos = [
+                    (
+                        exchange.halo(name, self.spaces[name], arguments[key], phase.number, step.backward),
+                        arguments[key],
+                    )
+                    for name, key in written.items()
+                ]
+                moving = [pair for pair in halos if not pair[0].empty]
+                self._visit(kernel, phase.boundary)
+                if moving and self.overlap:
+                    clock.charge("compute")
+                    exchange.begin(moving)
+                self._visit(kernel, phase.interior)
+                clock.charge("compute")
+                if moving:
+                    if not self.overlap:
+                        exchange.begin(moving)
+                    exchange.end(moving)
+            self._swap(kernel)
+
+    def visit_all(self, work: passes.Pass | Kernel, phase: str) -> None:
+        """One visit to every node, outside the schedule. `phase` is where its time is counted."""
+        kernel = work if isinstance(work, Kernel) else self._trace(work)
+        self._ready(kernel)
+        self._visit(kernel, self.layout.everything)
+        self._swap(kernel)
+        self.clock.charge(phase)
+
+    def refresh(self, field: str) -> None:
+        """Bring all ghosts of a node field up to date."""
+        array = self.arguments[field]
+        moving = [(self.exchange.halo(field, "node", array), array)]
+        if not moving[0][0].empty:
+            self.exchange.begin(moving)
+            self.exchange.end(moving)
+
+
+def _mistake(rule: Rule, error: Exception) -> InputError:
+    """An error raised while tracing, told at the innermost line outside the package."""
+    frames = traceback.extract_tb(error.__traceback__)
+    package = Path(__file__).parents[1]
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(package)]
+    place = f" at {outside[-1].filename}, line {outside[-1].lineno} ({outside[-1].line})" if outside else ""
+    cause = f"no field or input is named {error}" if isinstance(error, KeyError) else error
+    return InputError(f"rule {rule.name}{place}: {cause}")

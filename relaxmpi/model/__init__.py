@@ -1,0 +1,1 @@
+"""Graphs, tables, problems and results, and their own JSON and .npy files."""

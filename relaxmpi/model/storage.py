@@ -1,0 +1,179 @@
+"""Stored things: a JSON file with a format number, beside .npy arrays."""
+
+from __future__ import annotations
+
+import json
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Graph
+from relaxmpi.model.lattice import Lattice
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.sources import ArraySource, Source
+from relaxmpi.model.tables import Hyperedges, Truncated
+
+FORMAT = 1
+PROBLEM_FILE = "problem.json"
+
+
+def plain(value: Any) -> Any:
+    """`value` in strict JSON's types. An infinity becomes the text "inf" or "-inf", and NaN becomes null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    draft = path.with_suffix(".part")
+    draft.write_text(json.dumps(plain({"format": FORMAT, **content}), indent=1) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    found = content.get("format") if isinstance(content, dict) else None
+    if found != FORMAT:
+        raise InputError(f"{path}: its format is {found!r}, but this version of relaxmpi reads format {FORMAT}")
+    return dict(content)
+
+
+def read_array(path: Path) -> NDArray[Any]:
+    """A memory map, so that each rank touches only what it reads."""
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'not a whole .npy file ({error})'}") from None
+
+
+def write_header(file: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+@contextmanager
+def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
+    """A new folder that takes the place of `path` once it is whole. Only a folder of the same kind is replaced."""
+    if path.exists() and not (path.is_dir() and ((path / marker).exists() or not any(path.iterdir()))):
+        raise InputError(f"{path} already exists and has no {marker}, so it is not overwritten")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        draft, old = Path(scratch, "new"), Path(scratch, "old")
+        draft.mkdir()
+        yield draft
+        for kept in path.iterdir() if path.exists() else ():
+            if kept.suffix != ".npy" and not (draft / kept.name).exists():  # the user's own files
+                (shutil.copytree if kept.is_dir() else shutil.copy2)(kept, draft / kept.name)
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+
+
+def _arrays(problem: Problem) -> dict[str, Source]:
+    pair = problem.pair
+    arrays = {
+        "edges": None if isinstance(problem.graph, Lattice) else problem.graph.edges(),
+        "pairwise": None if pair.scope == "band" else pair.values,
+        "reverse": pair.reverse,
+        "label_counts": problem.label_counts,
+    }
+    for group in problem.hyperedges:
+        arrays |= {f"hyperedges{group.size}_{part.name}": getattr(group, part.name) for part in fields(group)}
+    sources = {name: ArraySource(array) for name, array in arrays.items() if array is not None}
+    return {**sources, "unary": problem.unary_source} | ({"weights": problem.weights} if problem.weights else {})
+
+
+def _description(problem: Problem) -> dict[str, Any]:
+    graph, pairwise = problem.graph, problem.pairwise
+    described: dict[str, Any] = {"num_nodes": graph.num_nodes, "names": graph.names}
+    if isinstance(graph, Lattice):
+        described = {"shape": graph.shape, "neighbors": graph.directions, "periodic": graph.periodic}
+    return {
+        "family": problem.family,
+        "kind": problem.kind,
+        "graph": described,
+        "shape": problem.shape,
+        "label_names": problem.label_names,
+        "table": asdict(pairwise) if isinstance(pairwise, Truncated) else problem.pair.scope,
+        "hyperedge_sizes": [group.size for group in problem.hyperedges],
+        "arrays": list(_arrays(problem)),
+    }
+
+
+def digest(problem: Problem, *, read_files: bool = True) -> str:
+    """A hash of the content. Of a function only the token counts, and of a memory map the size unless `read_files`."""
+    import xxhash
+
+    hashed = xxhash.xxh3_128(json.dumps(plain(_description(problem))).encode())
+    for source in _arrays(problem).values():
+        hashed.update(repr((source.shape, source.row, source.dtype.str, source.token)).encode())
+        if source.array is not None and (read_files or not isinstance(source.array, np.memmap)):
+            for slab in source.slabs():
+                hashed.update(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
+    return hashed.hexdigest()
+
+
+def save_problem(problem: Problem, path: str | PathLike[str]) -> None:
+    with replacing_folder(Path(path), PROBLEM_FILE) as folder:
+        for name, source in _arrays(problem).items():
+            with open(folder / f"{name}.npy", "wb") as file:
+                write_header(file, (*source.shape, *source.row), source.dtype)
+                for slab in source.slabs():
+                    file.write(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
+        write_json(folder / PROBLEM_FILE, _description(problem))
+
+
+def names_from_json(names: Any) -> Any:
+    return tuple(map(names_from_json, names)) if isinstance(names, list) else names
+
+
+def load_problem(folder: Path) -> Problem:
+    stored = read_json(folder / PROBLEM_FILE)
+    try:
+        arrays = {name: read_array(folder / f"{Path(name).name}.npy") for name in stored["arrays"]}
+        described, table = stored["graph"], stored["table"]
+        if "shape" in described:
+            graph: Graph = Lattice(**described)
+        else:
+            graph = Graph(arrays["edges"], described["num_nodes"], names=names_from_json(described["names"]))
+        if table == "shared":
+            arrays |= {name: arrays[name][0] for name in arrays.keys() & {"pairwise", "reverse"}}
+        problem = Problem(
+            graph,
+            stored["family"],
+            arrays["unary"].reshape(*stored["shape"], arrays["unary"].shape[-1]),
+            arrays["pairwise"]
+            if isinstance(table, str)
+            else Truncated(table["weight"], float(table["cap"]), table["power"]),
+            kind=stored["kind"],
+            label_names=names_from_json(stored["label_names"]),
+            hyperedges=[
+                Hyperedges(*(arrays[f"hyperedges{size}_{part.name}"] for part in fields(Hyperedges)))
+                for size in stored["hyperedge_sizes"]
+            ],
+            **{name: arrays.get(name) for name in ("weights", "reverse", "label_counts")},
+        )
+    except (KeyError, TypeError, IndexError) as error:
+        raise InputError(f"{folder / PROBLEM_FILE}: an entry is missing or malformed ({error})") from None
+    except ValueError as error:
+        raise InputError(str(error) if str(folder) in str(error) else f"{folder}: {error}") from None
+    return problem

@@ -1,0 +1,96 @@
+"""Deals a problem's graph out to the ranks, in the layout that suits it."""
+
+from __future__ import annotations
+
+import itertools
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from relaxmpi.model.graph import Graph
+from relaxmpi.model.problem import Problem
+from relaxmpi.parallel.blocks import BlockLayout
+from relaxmpi.parallel.layout import Ids, Layout
+from relaxmpi.parallel.lists import HyperShare, ListLayout, Share
+from relaxmpi.parallel.orders import inverse, orders_of
+from relaxmpi.parallel.partition import Partition, block_cuts, owners
+from relaxmpi.parallel.tiles import tiling_of
+from relaxmpi.parallel.world import World
+
+SCHEDULES = ("lockstep", "colored", "sweep")
+_linked: WeakKeyDictionary[Problem, Graph] = WeakKeyDictionary()
+
+
+def linked_graph(problem: Problem) -> Graph:
+    """The graph with the members of each hyperedge joined to each other: who hears whom."""
+    if not problem.hyperedges:
+        return problem.graph
+    if problem not in _linked:
+        pairs = [g.nodes[:, pair] for g in problem.hyperedges for pair in itertools.combinations(range(g.size), 2)]
+        edges = np.concatenate([problem.graph.edges(), *pairs])
+        _linked[problem] = Graph(edges[edges[:, 0] != edges[:, 1]], problem.num_nodes)
+    return _linked[problem]
+
+
+def node_colors(graph: Graph) -> Ids:
+    tiling = tiling_of(graph, "colored")
+    return tiling.color(np.indices(graph.shape, sparse=True)).reshape(-1) if tiling else orders_of(graph).colors
+
+
+def visiting_order(graph: Graph, schedule: str) -> Ids:
+    """For a sweep, the nodes in its order; otherwise in one that keeps neighbours close."""
+    tiling = tiling_of(graph, schedule)
+    if tiling is None:
+        return orders_of(graph).sweep if schedule == "sweep" else orders_of(graph).traversal[0]
+    if schedule == "sweep":
+        return np.argsort(tiling.tile_color(np.indices(graph.shape, sparse=True)).reshape(-1), kind="stable")
+    return np.arange(graph.num_nodes)
+
+
+def _share(problem: Problem, schedule: str, owner: Ids, world: World) -> Share:
+    """This rank's share, taken from a graph that it holds whole."""
+    graph, linked = problem.graph, linked_graph(problem)
+    order = visiting_order(linked, schedule)
+    phase = node_colors(linked) if schedule == "colored" else np.zeros_like(owner)
+    edges, edge_ids, ids = graph.edges(), np.arange(graph.num_edges), np.arange(graph.num_nodes)
+    groups = [HyperShare(np.arange(len(group.nodes)), group.nodes, len(group.nodes)) for group in problem.hyperedges]
+    if world.size > 1:
+        if schedule == "sweep":
+            phase = orders_of(linked).levels(order, owner)
+        mine = owner == world.rank
+        edge_ids = np.flatnonzero(mine[edges[:, 0]] | mine[edges[:, 1]])
+        touching = [np.flatnonzero(mine[group.members].any(axis=1)) for group in groups]
+        members = [group.members[kept] for group, kept in zip(groups, touching, strict=True)]
+        edges, known = edges[edge_ids], mine.copy()
+        for joined in (edges, *members):
+            known[joined] = True
+        ids, number = np.flatnonzero(known), np.cumsum(known) - 1
+        edges = number[edges]
+        groups = [HyperShare(k, number[m], g.total) for g, k, m in zip(groups, touching, members, strict=True)]
+    per_node = ids, owner[ids], phase[ids], inverse(order)[ids]
+    return Share(
+        graph.shape, graph.edge_starts, int(phase.max(initial=0)) + 1, *per_node, edge_ids, edges, tuple(groups)
+    )
+
+
+def deal(problem: Problem, schedule: str, partition: Partition, world: World) -> Layout:
+    """Collective. The layout is kept with the graph, so a second run on it starts at once."""
+    graph, linked, sweep = problem.graph, linked_graph(problem), schedule == "sweep"
+    tiling = tiling_of(linked, schedule) if problem.pair.scope != "edge" else None
+
+    def build() -> Layout:
+        cuts = tiling and block_cuts(tiling, partition, world.size, sweep)
+        if tiling and cuts and (not sweep or tiling.can_pipeline(cuts)):
+            with world.together():
+                return BlockLayout(tiling, cuts, schedule, world.rank)
+        owner = world.on_root(lambda: owners(graph, linked, partition, world.size, sweep))
+        with world.together():
+            return ListLayout(_share(problem, schedule, owner, world), schedule, world.rank)
+
+    if isinstance(partition, np.ndarray):
+        return build()
+    kept: dict[object, Layout] = linked.derived("layouts", dict)
+    key = (schedule, partition, tiling is None, world.rank, world.size)
+    if not world.reduce(key in kept, min):
+        kept[key] = build()
+    return kept[key]

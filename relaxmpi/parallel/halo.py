@@ -1,0 +1,81 @@
+"""The exchange of boundary rows, planned once and run as a begin and end pair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.parallel.world import World
+
+Ids = NDArray[np.int64]
+_MESSAGE_BYTES = 1 << 30  # Open MPI counts elements in 32 bits
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """Rows to send or to receive. Both sides give a row the same `key`, so they agree on the order without talking.
+
+    `sender` and `receiver` are the phases in which the two nodes are visited.
+    """
+
+    peer: Ids
+    key: Ids
+    row: Ids
+    sender: Ids
+    receiver: Ids
+
+    def ordered(self, keep: NDArray[np.bool_]) -> tuple[Ids, Ids]:
+        """The peers and rows of the kept transfers, by peer and key, without repeats."""
+        peer, key, row = self.peer[keep], self.key[keep], self.row[keep]
+        order = np.lexsort((key, peer))
+        peer, key, row = peer[order], key[order], row[order]
+        fresh = np.ones(len(peer), np.bool_)
+        fresh[1:] = (peer[1:] != peer[:-1]) | (key[1:] != key[:-1])
+        return peer[fresh], row[fresh]
+
+
+class Halo:
+    """Moves the rows of any array like `like`, on persistent buffers and requests. Ranks call it in the same order."""
+
+    def __init__(self, world: World, sends: tuple[Ids, Ids], receives: tuple[Ids, Ids], like: NDArray[Any]) -> None:
+        self._row = np.dtype((np.void, like.itemsize * int(np.prod(like.shape[1:]))))
+        self._sent_rows, self._received_rows = sends[1], receives[1]
+        self._outbox, self._inbox = (np.empty(len(rows), self._row) for _, rows in (sends, receives))
+        self._requests: list[Any] = []
+        self._own = [slice(0, 0), slice(0, 0)]  # a periodic lattice can be its own neighbour
+        self.sent_to: dict[int, int] = {}
+        self.messages = 0
+        for outward, (peers, _), box in ((False, receives, self._inbox), (True, sends, self._outbox)):
+            for peer, start, count in zip(*np.unique(peers, return_index=True, return_counts=True), strict=True):
+                if peer == world.rank:
+                    self._own[outward] = slice(start, start + count)
+                    continue
+                raw = box[start : start + count].view(np.uint8)
+                for offset in range(0, len(raw), _MESSAGE_BYTES):
+                    plan = world.comm.Send_init if outward else world.comm.Recv_init
+                    self._requests.append(plan(raw[offset : offset + _MESSAGE_BYTES], int(peer), 1))
+                    self.messages += outward
+                if outward:
+                    self.sent_to[int(peer)] = len(raw)
+        self.bytes = sum(self.sent_to.values())
+        self.empty = not (len(self._inbox) or len(self._outbox))
+
+    def begin(self, array: NDArray[Any]) -> None:
+        array.reshape(-1).view(self._row).take(self._sent_rows, out=self._outbox, mode="clip")
+        if self._requests:
+            self._requests[0].Startall(self._requests)
+        self._inbox[self._own[False]] = self._outbox[self._own[True]]
+
+    def wait(self) -> None:
+        if self._requests:
+            self._requests[0].Waitall(self._requests)
+
+    def end(self, array: NDArray[Any]) -> None:
+        array.reshape(-1).view(self._row)[self._received_rows] = self._inbox
+
+    def free(self) -> None:
+        while self._requests:
+            self._requests.pop().Free()

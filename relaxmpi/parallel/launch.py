@@ -1,0 +1,100 @@
+"""Starts ranks from a plain process. As a program, it is what those ranks run."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from relaxmpi.model.errors import InputError
+from relaxmpi.parallel.failure import launched_ranks
+
+T = TypeVar("T")
+MAX_RANKS_PER_CORE = 32
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def find_mpiexec() -> str | None:
+    """mpi4py prefers the Python environment's own library, so its launcher comes first too."""
+    return shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+
+
+def launcher(ranks: int) -> tuple[list[str], dict[str, str]]:
+    """The start of a command that runs on `ranks` ranks, and its environment."""
+    if launched_ranks() > 1:
+        raise InputError("this job already runs under a launcher, which sets the number of ranks")
+    if ranks > MAX_RANKS_PER_CORE * usable_cores():
+        raise InputError(f"{ranks} ranks are too many for {usable_cores()} cores: use mpirun on a cluster")
+    mpiexec = find_mpiexec()
+    if mpiexec is None:
+        raise InputError("several ranks need MPI, but there is no mpiexec: install one, or the package's 'mpich' extra")
+    defaults = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    # Open MPI 4 and 5 otherwise count physical cores and refuse more ranks.
+    defaults |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
+    if ranks > usable_cores():
+        defaults["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # MPICH then sleeps while it waits
+    return [mpiexec, "-n", str(ranks)], defaults | dict(os.environ)
+
+
+def run_python(ranks: int, arguments: Sequence[str], **environment: str) -> int:
+    """Run this interpreter on `ranks` ranks, and return the exit status."""
+    command, inherited = launcher(ranks)
+    with subprocess.Popen(
+        [*command, sys.executable, *arguments], env=inherited | environment, stdin=subprocess.DEVNULL
+    ) as job:
+        try:
+            return job.wait()
+        finally:
+            job.terminate()  # unlike a kill, this lets the launcher end its ranks
+
+
+def call_on_ranks(ranks: int, function: Callable[..., T], *arguments: Any) -> T:
+    """Call `function` on each of `ranks` new ranks; give what rank 0 returns, or raise what a rank raised."""
+    import cloudpickle  # unlike pickle, it carries the functions of a script or notebook
+
+    with tempfile.TemporaryDirectory(prefix="relaxmpi-") as name:
+        folder = Path(name)
+        (folder / "call").write_bytes(cloudpickle.dumps((function, arguments)))
+        status = run_python(ranks, ["-m", __name__, name], PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
+        for path in sorted(folder.glob("error-*")):
+            raise cloudpickle.loads(path.read_bytes())
+        if status:
+            raise RuntimeError(f"the {ranks} ranks ended with exit status {status}")
+        return cloudpickle.loads((folder / "value").read_bytes())  # type: ignore[no-any-return]
+
+
+def _serve(folder: Path) -> None:
+    import cloudpickle
+
+    from relaxmpi.parallel.world import world_of
+
+    def leave(name: str, value: Any) -> None:
+        draft = folder / f"draft-{os.getpid()}"
+        draft.write_bytes(cloudpickle.dumps(value))
+        draft.replace(folder / name)
+
+    try:
+        world = world_of()
+        function, arguments = cloudpickle.loads((folder / "call").read_bytes())
+        value = function(*arguments)
+    except Exception as error:
+        shared = vars(error).pop("shared_by", None)
+        leave(f"error-{0 if shared is None else shared.rank:06}", error)
+        if shared is None:
+            sys.exit(1)
+    else:
+        if world.rank == 0:
+            leave("value", value)
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))

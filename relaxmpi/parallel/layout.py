@@ -1,0 +1,113 @@
+"""One rank's part of a graph as it lies in memory, and the order in which it is visited."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.sources import Block, Source
+from relaxmpi.parallel.halo import Transfers
+
+Ids = NDArray[np.int64]
+
+
+class Phase(NamedTuple):
+    """Nodes visited between two exchanges. The boundary goes first, so that its rows travel during the interior."""
+
+    number: int
+    boundary: Ids
+    interior: Ids
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Every port of an own node whose neighbour is a ghost."""
+
+    peer: Ids
+    node: Ids
+    ghost: Ids
+    node_key: Ids
+    ghost_key: Ids
+    node_phase: Ids
+    ghost_phase: Ids
+    slot: Ids  # of the edge, here
+    edge: Ids  # its global id
+    side: Ids  # 0 where the own node is the edge's first
+
+
+class Slots(NamedTuple):
+    """The stored rows of one kind: where each is, its global id, and whether this rank is the one to report it."""
+
+    rows: Ids
+    ids: Ids
+    owned: NDArray[np.bool_]
+
+
+class Layout(ABC):
+    """Rows belong to a space: "node" (own nodes and ghosts), "edge", "port" (an edge's two ends) or "member".
+
+    Inputs by node are indexed without ghosts, in the order of `block`.
+    """
+
+    shape: tuple[int, ...]  # of the whole graph
+    num_edges: int
+    block: Block  # the own nodes
+    local_nodes: int
+    local_edges: int
+    phases: list[Phase]
+    everything: Ids  # visits of all own nodes, in no particular order
+    wiring: Hashable  # all that a kernel must know of this layout when it is compiled
+    arguments: dict[str, Any]  # what it must know when it runs
+    largest_degree: int
+    cut: Cut
+    hyperedge_ids: Sequence[Ids] = ()  # for each size, those that touch own nodes
+
+    @abstractmethod
+    def own(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A view of the own nodes' rows, in the shape of `block`."""
+
+    @abstractmethod
+    def read_edges(self, source: Source) -> NDArray[Any]:
+        """Rows by global edge, arranged by slot."""
+
+    @abstractmethod
+    def edge_slots(self) -> tuple[Ids, Ids, NDArray[np.bool_]]:
+        """The slots in use, their global edges, and for each of the two ends whether it is an own node."""
+
+    def size(self, space: str) -> int:
+        return {"node": self.local_nodes, "edge": self.local_edges, "port": 2 * self.local_edges}[space]
+
+    def global_shape(self, space: str) -> tuple[int, ...]:
+        return {"node": self.shape, "edge": (self.num_edges,), "port": (self.num_edges, 2)}[space]
+
+    def slots(self, space: str) -> Slots:
+        slots, edges, owned = self.edge_slots()
+        if space == "edge":
+            return Slots(slots, edges, owned[:, 0])
+        return Slots(*((2 * each[:, None] + [0, 1]).reshape(-1) for each in (slots, edges)), owned.reshape(-1))  # type: ignore[call-arg]
+
+    def transfers(self, space: str) -> tuple[Transfers, Transfers]:
+        """What this rank sends, and what it receives."""
+        cut = self.cut
+        if space == "node":
+            sent, received = (cut.node_key, cut.node), (cut.ghost_key, cut.ghost)
+        else:
+            sent, received = (
+                (2 * cut.edge + side, cut.slot if space == "edge" else 2 * cut.slot + side)
+                for side in (cut.side, 1 - cut.side)
+            )
+        return (
+            Transfers(cut.peer, *sent, cut.node_phase, cut.ghost_phase),
+            Transfers(cut.peer, *received, cut.ghost_phase, cut.node_phase),
+        )
+
+    @cached_property
+    def plans(self) -> dict[Hashable, Any]:
+        """Ordered transfers, kept for later runs on this layout."""
+        return {}

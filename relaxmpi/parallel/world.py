@@ -1,0 +1,160 @@
+"""The ranks of a run and what they do together. Every method that communicates must be called by all of them."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.sources import Piece
+from relaxmpi.parallel.failure import abort_at_exit, launched_ranks
+
+T = TypeVar("T")
+_FINE, _FAILED, _LEFT = range(3)
+
+
+class World:
+    """One rank alone needs no MPI: `comm` is then None."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
+        self.reductions = 0  # collective calls so far
+        self.busy = False  # others may be waiting for this rank's halo
+        self._ended = False
+
+    def reduce(self, value: T, combine: Callable[[T, T], T]) -> T:
+        """Combine one small Python value from each rank, in rank order."""
+        self.reductions += 1
+        return value if self.comm is None else self.comm.allreduce(value, combine)  # type: ignore[no-any-return]
+
+    def allgather(self, value: T) -> list[T]:
+        self.reductions += 1
+        return [value] if self.comm is None else list(self.comm.allgather(value))
+
+    def maximum(self, values: NDArray[T]) -> NDArray[T]:  # type: ignore[type-var]
+        return self.reduce(values, np.maximum)
+
+    def broadcast(self, value: T) -> T:
+        self.reductions += 1
+        return value if self.comm is None else self.comm.bcast(value)  # type: ignore[no-any-return]
+
+    def alltoall(self, parts: list[T]) -> list[T]:
+        self.reductions += 1
+        return parts if self.comm is None else list(self.comm.alltoall(parts))
+
+    def _roll_call(self, status: int, patient: bool = False) -> tuple[int, int]:
+        """The worst status of any rank, and the lowest rank that has it."""
+        from mpi4py import MPI
+
+        worst = np.array([status * self.size + self.size - 1 - self.rank])
+        request = self.comm.Iallreduce(MPI.IN_PLACE, worst, MPI.MAX)
+        while patient and not request.Test():
+            time.sleep(0.002)
+        request.Wait()
+        status, rest = divmod(int(worst[0]), self.size)
+        self._ended = status == _LEFT
+        return status, self.size - 1 - rest
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """A stretch without communication. An error in it on any rank is raised on every rank."""
+        if self.comm is None:
+            yield
+            return
+        error: BaseException | None = None
+        try:
+            yield
+        except Exception as caught:
+            error = caught
+        status, culprit = self._roll_call(_FINE if error is None else _FAILED)
+        if status == _LEFT:
+            raise RuntimeError(f"rank {culprit} exited while the others were still working") from error
+        if status == _FAILED:
+            kind = type(error) if isinstance(error, InputError | MemoryError | OSError) else RuntimeError
+            text = str(error) if kind is not RuntimeError else f"rank {self.rank}: {type(error).__name__}: {error}"
+            kind, text = self.comm.bcast((kind, text), root=culprit)
+            shared = error if self.rank == culprit and error is not None else kind(text)
+            shared.shared_by = self  # type: ignore[union-attr]
+            raise shared
+
+    def on_root(self, compute: Callable[[], T]) -> T:
+        """Compute on rank 0 alone, and give every rank the value or the error."""
+        with self.together():
+            value = compute() if self.rank == 0 else None
+        return self.broadcast(value)  # type: ignore[return-value]
+
+    def write(self, path: Path, piece: Piece) -> None:
+        from relaxmpi.parallel.pieces import write
+
+        write(self, path, piece)
+
+    def _leave(self) -> None:
+        """At exit: tell any rank that expects more of this one that it has gone."""
+        from mpi4py import MPI
+
+        if MPI.Is_finalized() or self._ended:
+            return
+        failure = getattr(sys, "last_value", None)
+        if self.busy or (failure is not None and getattr(failure, "shared_by", None) is not self):
+            abort_at_exit(1)
+        else:
+            self._roll_call(_LEFT, patient=True)
+
+
+@cache
+def _keyval() -> int:
+    from mpi4py import MPI
+
+    return MPI.Comm.Create_keyval()
+
+
+def world_of(comm: Any = None) -> World:
+    """The ranks of `comm`; by default all that the launcher started, or this process alone."""
+    if isinstance(comm, World):
+        return comm
+    if comm is None:
+        launched = launched_ranks()
+        if os.environ.get("RELAXMPI_ALONE") or (launched == 1 and not _mpi_is_running()):
+            return World()
+        comm = _launched_world(launched)
+    if comm.size == 1:
+        return World()
+    world: World | None = comm.Get_attr(_keyval())
+    if world is None:
+        from mpi4py.util.pkl5 import Intracomm  # its messages may exceed 2 GiB
+
+        world = World(Intracomm(comm.Dup()))
+        comm.Set_attr(_keyval(), world)
+        atexit.register(world._leave)
+    return world
+
+
+def _mpi_is_running() -> bool:
+    """A PMIx launcher other than Open MPI's or Slurm's names no size, only the rank."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return (mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()) or "PMIX_RANK" in os.environ
+
+
+def _launched_world(launched: int) -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        raise InputError("no MPI library was found: install one, or the package's 'mpich' extra") from None
+    if MPI.COMM_WORLD.size == 1 < launched:
+        raise InputError(
+            f"the launcher started {launched} ranks, but {MPI.get_vendor()[0]} sees this one alone, so they do not"
+            " match: use that library's mpiexec, or set RELAXMPI_ALONE=1 if the processes are meant to be separate"
+        )
+    return MPI.COMM_WORLD

@@ -1,0 +1,316 @@
+"""All that a rule can see and do: one node, and its edges."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any, Generic, Self, TypeVar
+
+from relaxmpi.rules.hyperedges import Hyperedge, hyperedges_of
+from relaxmpi.rules.records import Records
+from relaxmpi.rules.site import Build, Port, Site, Which
+from relaxmpi.vector.carry import Fold
+from relaxmpi.vector.code import FLOAT64, INT, CannotPack, Code, Value
+from relaxmpi.vector.keyed import keyed_bits, unit_interval
+from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.ops import INFINITY, log, maximum, minimum, where
+from relaxmpi.vector.products import (
+    MIN_SUM,
+    SUM_PRODUCT,
+    BandSetTable,
+    BandTable,
+    DenseTable,
+    Semiring,
+    SetTable,
+    Table,
+)
+from relaxmpi.vector.sets import LabelSet
+
+Link = TypeVar("Link")
+
+
+class Links(Generic[Link]):
+    """Some of a node's edges or hyperedges. Folds take them in an order that the graph fixes."""
+
+    def __init__(self, code: Code, links: Callable[[], Iterator[Link]], count: Callable[[], Value]) -> None:
+        self._code, self._links, self._count = code, links, count
+
+    def __iter__(self) -> Iterator[Link]:
+        """For sending and recording. To carry a value from one edge to the next, use a fold."""
+        return self._links()
+
+    @property
+    def count(self) -> Value:
+        return self._count()
+
+    def fold(self, combine: Callable[[Value, Value], Value], identity: Value, term: Callable[[Link], Value]) -> Value:
+        fold = Fold(self._code, combine, identity)
+        for link in self:
+            fold.add(term(link))
+        return fold.get()
+
+    def sum(self, term: Callable[[Link], Value]) -> Value:
+        return self.fold(operator.add, -0.0, term)
+
+    def product(self, term: Callable[[Link], Value]) -> Value:
+        return self.fold(operator.mul, 1.0, term)
+
+    def min(self, term: Callable[[Link], Value]) -> Value:
+        return self.fold(minimum, INFINITY, term)
+
+    def max(self, term: Callable[[Link], Value]) -> Value:
+        return self.fold(maximum, -INFINITY, term)
+
+    def all(self, term: Callable[[Link], Value]) -> Value:
+        """The intersection of sets, or the conjunction of booleans."""
+        return self.fold(operator.and_, True, term)
+
+
+class Node:
+    """One processor. Its attributes are label vectors, sets, or numbers for this node."""
+
+    def __init__(self, code: Code, build: Build, site: Site) -> None:
+        self.code, self.build, self.site, self.lanes = code, build, site, site.lanes
+        self.num_labels, self.measuring, self.hard = build.labels, build.measuring, build.hard
+        self.dtype, self.prefix = build.dtype, ""
+        self.records = Records(code, site.lanes)
+        self._draws = [0]
+
+    @property
+    def exact(self) -> Self:
+        """The same node, seeing the problem as costs and computing in float64. For energies and bounds."""
+        view = copy.copy(self)
+        view.dtype, view.prefix = FLOAT64, "cost."
+        return view
+
+    def read(self, field: str, row: Value) -> Value:
+        array, kind = self.code[field], self.build.state if field in ("state", "next.state") else "vector"
+        if kind == "label" or field == "labels":
+            return self.lanes.load_each(array, row).astype(INT)
+        if kind == "set":
+            return LabelSet.load(self.num_labels, array, row)
+        return Vector.load(self.lanes, array, row, self.dtype)
+
+    def write(self, field: str, row: Value, value: Value) -> None:
+        """Where a field has a second buffer, new values go there, and neighbours see them after the exchange."""
+        array = self.code[f"next.{field}" if f"next.{field}" in self.code.arguments else field]
+        kind = "label" if field == "labels" else self.build.state if field == "state" else "vector"
+        if kind != ("vector" if isinstance(value, Vector) else "set" if isinstance(value, LabelSet) else "label"):
+            raise TypeError(f"the rule's {field} is a {kind}, but it was given {value!r}")
+        if kind == "label":
+            self.lanes.store_each(array, row, value)
+        else:
+            value.store(array, row)
+
+    def __getitem__(self, field: str) -> Value:
+        return self.read(field, self.site.row)
+
+    @property
+    def state(self) -> Value:
+        return self["state"]
+
+    @property
+    def unary(self) -> Value:
+        """The problem's vector for this node: costs, initial probabilities or a domain, by the rule's form."""
+        array = self.code[self.prefix + "unary"]
+        if not self.prefix and self.build.table.sets:
+            return LabelSet.load(self.num_labels, array, self.site.own)
+        return self._as_form(Vector.load(self.lanes, array, self.site.own, self.dtype))
+
+    def unary_at(self, label: Value) -> Value:
+        if self.lanes.group > 1:
+            raise CannotPack
+        entry = self.code[self.prefix + "unary"].load(self.site.own * self.num_labels + label)
+        return self._as_form(entry.astype(self.dtype))
+
+    def _as_form(self, values: Value) -> Value:
+        return 0.0 - log(values) if self.prefix and self.build.cost_is_log else values
+
+    @property
+    def labels(self) -> Value:
+        """The vector 0, 1, 2, ..."""
+        return Vector.iota(self.code, self.lanes, self.dtype)
+
+    @property
+    def exists(self) -> Value:
+        """True at the labels that this node has, where nodes have different numbers of them."""
+        if "label_counts" not in self.code.arguments:
+            return self.labels >= 0
+        return self.labels < self.lanes.load_each(self.code["label_counts"], self.site.own)
+
+    @property
+    def round(self) -> Value:
+        """The number of the round being made, from 1."""
+        return self.code["round"]
+
+    @property
+    def id(self) -> Value:
+        if self.lanes.group > 1:
+            raise CannotPack
+        return self.site.id()
+
+    def random(self) -> Value:
+        """Uniform in (0, 1), keyed by the seed, the round, the step, the node and how many were drawn before."""
+        self._draws[0] += 1
+        code, draw = self.code, self._draws[0]
+        stream = code.once(("stream", draw), lambda: keyed_bits(code["seed"], code["round"], code["step"], draw))
+        return unit_interval(keyed_bits(stream, self.id), self.dtype)
+
+    def edge(self, port: Port) -> Edge:
+        return Edge(self, port)
+
+    def _edges(self, which: Which) -> Links[Edge]:
+        return Links(
+            self.code, lambda: (self.edge(port) for port in self.site.ports(which)), lambda: self.site.count(which)
+        )
+
+    @property
+    def edges(self) -> Links[Edge]:
+        return self._edges("all")
+
+    @property
+    def ahead(self) -> Links[Edge]:
+        """In a sweep, the edges to nodes that it has yet to visit."""
+        return self._edges("earlier" if self.build.backward else "later")
+
+    @property
+    def behind(self) -> Links[Edge]:
+        return self._edges("later" if self.build.backward else "earlier")
+
+    @property
+    def hyperedges(self) -> Links[Hyperedge]:
+        def count() -> Value:
+            starts = [self.code[f"seat_starts{size}"] for size in self.site.hyperedge_sizes]
+            return sum(array.load(self.site.row + 1) - array.load(self.site.row) for array in starts)
+
+        return Links(self.code, lambda: hyperedges_of(self), count)
+
+    @property
+    def total_weight(self) -> Value:
+        weighted = "weights" in self.code.arguments
+        return self.edges.sum(lambda edge: edge.weight) if weighted else self.edges.count
+
+    def table(self, number: Value, weight: Value = None) -> Table:
+        shape = self.build.cost_table if self.prefix else self.build.table
+        common = self.lanes, self.code[self.prefix + "tables"], number, self.dtype, weight, self.hard
+        if shape.scope == "band":
+            return BandSetTable(*common, shape.reach) if shape.sets else BandTable(*common, shape.reach, shape.linear)
+        return SetTable(*common) if shape.sets else DenseTable(*common)
+
+    def support(self, value: Callable[[Edge], Value] = lambda edge: edge.state) -> Value:
+        """The sum over edges of weight * table @ value. Where edges share a table, it is applied once, to the sum."""
+        scope = self.build.table.scope
+
+        def weighted(edge: Edge, vector: Value) -> Value:
+            return vector * edge.weight if "weights" in self.code.arguments else vector
+
+        if scope in ("direction", "edge"):
+            return self.edges.sum(lambda edge: weighted(edge, edge.support(value(edge))))
+        sums = [Fold(self.code, operator.add, -0.0) for _ in range(2 if scope == "shared" else 1)]
+        for edge in self.edges:
+            term = weighted(edge, value(edge))
+            for side, fold in enumerate(sums):
+                fold.add(where(edge.port.side == side, term, -0.0 * self.labels) if len(sums) > 1 else term)
+        totals = [fold.get() + Vector.full(self.code, self.lanes, -0.0, self.dtype) for fold in sums]
+        return reduce(operator.add, [self.table(side).apply(SUM_PRODUCT, total) for side, total in enumerate(totals)])
+
+    def record(self, name: str, value: Value) -> None:
+        """On measured rounds, add a number to the history column `name`."""
+        if self.measuring:
+            self.records.add(name, value)
+
+    def count(self, name: str, condition: Value) -> None:
+        """On measured rounds, count this node in the history column `name` if the condition holds."""
+        if self.measuring:
+            self.records.count(name, condition)
+
+    def parameter(self, name: str) -> Value:
+        return self.code.once(("parameter", name, self.dtype), lambda: self.code[f"param.{name}"].astype(self.dtype))
+
+
+class Edge:
+    """One of a node's edges. Tables take vectors over the neighbour's labels and give vectors over the node's."""
+
+    def __init__(self, node: Node, port: Port) -> None:
+        self.node, self.port = node, port
+
+    @property
+    def exact(self) -> Edge:
+        return self.node.exact.edge(self.port)
+
+    def __getitem__(self, field: str) -> Value:
+        """What the neighbour last sent of a field."""
+        self.node.code.heard.add(field)
+        return self.node.read(field, self.port.neighbor)
+
+    @property
+    def state(self) -> Value:
+        return self["state"]
+
+    @property
+    def is_first(self) -> Value:
+        """Whether this node is the edge's first end."""
+        return self.port.side == 0
+
+    @property
+    def weight(self) -> Value:
+        node = self.node
+        if "weights" not in node.code.arguments:
+            return 1.0
+        return node.lanes.load_each(node.code["weights"], self.port.slot).astype(node.dtype)
+
+    def _table(self, semiring: Semiring, side: Value) -> Table:
+        node, port = self.node, self.port
+        scope = (node.build.cost_table if node.prefix else node.build.table).scope
+        number: Any = 0 if scope in ("band", "symmetric") else side
+        if scope == "direction":
+            number += 2 * (node.code["directions"].index(port.slot) if port.direction is None else port.direction)
+        elif scope == "edge":
+            number += 2 * port.slot
+        return node.table(number, self.weight if semiring is MIN_SUM and "weights" in node.code.arguments else None)
+
+    def support(self, vector: Value, semiring: Semiring = SUM_PRODUCT) -> Value:
+        """The table times a vector; for a set, the labels that it supports. Costs (min-sum) include the weight."""
+        return self._table(semiring, self.port.side).apply(semiring, vector)
+
+    def offer(self, vector: Value, semiring: Semiring = SUM_PRODUCT, folded: Value = None) -> Value:
+        """The other way round: from this node's labels to the neighbour's. `folded` is the vector's fold, if known."""
+        return self._table(semiring, 1 - self.port.side).apply(semiring, vector, folded)
+
+    def given(self, label: Value) -> Value:
+        """The weighted entries for each of this node's labels when the neighbour has `label`."""
+        return self._table(MIN_SUM, self.port.side).column(label)
+
+    def entry(self, own: Value, other: Value) -> Value:
+        return self._table(MIN_SUM, self.port.side).entry(own, other)
+
+    def _message_row(self, sender: Value) -> Value:
+        if self.node.build.messages is None:
+            raise TypeError("a rule that sends messages must say so: @rx.rule(messages='port')")
+        if self.node.lanes.group > 1:
+            raise CannotPack
+        return self.port.slot if self.node.build.messages == "edge" else 2 * self.port.slot + sender
+
+    @property
+    def received(self) -> Value:
+        return self.node.read("messages", self._message_row(1 - self.port.side))
+
+    @property
+    def sent(self) -> Value:
+        """What this node last sent along the edge."""
+        return self.node.read("messages", self._message_row(self.port.side))
+
+    def send(self, message: Value) -> None:
+        """In lockstep, a step that sends must send on every edge."""
+        if self.node.measuring and self.node.build.messages == "port":
+            self.node.records.peak("change", difference(message, self.sent))
+        self.node.write("messages", self._message_row(self.port.side), message)
+
+
+def difference(new: Value, old: Value) -> Value:
+    """How much a value changed. Equal infinities did not."""
+    if isinstance(new, LabelSet):
+        return (new ^ old).any()
+    return where(new == old, 0.0, new - old) if isinstance(new, Vector) else new != old

@@ -1,0 +1,90 @@
+"""Sequential tree-reweighted message passing (Kolmogorov 2006), with one stored vector per edge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from relaxmpi.rules.processor import Edge, Node
+from relaxmpi.rules.rule import Row, Rule, Step
+from relaxmpi.vector.code import FLOAT64, Value
+from relaxmpi.vector.ops import INFINITY, argmin, maximum, smallest, where
+from relaxmpi.vector.products import MIN_SUM
+
+
+def less(node: Node, costs: Value, taken: Value) -> Value:
+    """costs - taken. An infinite cost marks a label that no feasible labeling has, and it stays infinite."""
+    return where(costs == INFINITY, costs, costs - taken) if node.hard else costs - taken
+
+
+def _belief(node: Node) -> Value:
+    return node.unary + node.edges.sum(lambda edge: edge.received)
+
+
+def _chains(node: Node) -> Value:
+    return maximum(maximum(node.ahead.count, node.behind.count), 1)
+
+
+def _sweep(node: Node) -> Value:
+    share = _belief(node) * (1.0 / (_chains(node) * node.code.constant(1, node.dtype)))
+    labeling = node.measuring and node.build.backward
+    label = _label(node) if labeling else None
+    exact_share = _bound_of_node(node.exact) if labeling else None
+    for edge in node.ahead:
+        costs = less(node, share, edge.received)
+        message = edge.offer(less(node, costs, smallest(costs)), MIN_SUM, folded=0.0)
+        if labeling:
+            _bound_of_edge(edge.exact, exact_share, message)
+        edge.send(message)
+    return label
+
+
+def _label(node: Node) -> Value:
+    """The best label beside those already chosen, with messages standing in for the rest."""
+    chosen = node.behind.sum(lambda edge: edge.given(edge.state))
+    return argmin(node.unary + chosen + node.ahead.sum(lambda edge: edge.received))
+
+
+# Whatever vectors are stored, the energy splits into a term per node and a term per edge, and their minima add up
+# to a bound. They are taken in float64 from the stored vectors, so float32 rounding loosens it but cannot break it.
+def _bound_of_node(node: Node) -> Value:
+    share = _belief(node) / _chains(node)
+    kept, lowest = _chains(node) - node.ahead.count, smallest(share)
+    node.record("lower_bound", where(lowest == INFINITY, lowest, kept * lowest))
+    return share
+
+
+def _bound_of_edge(edge: Edge, share: Value, message: Value) -> None:
+    offered = edge.offer(less(edge.node, share, edge.received), MIN_SUM)
+    edge.node.record("lower_bound", smallest(less(edge.node, offered, message.astype(FLOAT64))))
+
+
+def gap_is_closed(energy: float, bound: float) -> bool:
+    return energy < INFINITY and energy - bound <= 1e-12 * abs(energy)
+
+
+def _settled(rows: Sequence[Row], tol: float) -> str | None:
+    """Stop when the bound's rise per round is a small part of all that it has risen, whatever the costs' offset."""
+    first, *later = [row for row in rows if "lower_bound" in row]
+    last = rows[-1]
+    if last["lower_bound"] == INFINITY:
+        return "infeasible"
+    if gap_is_closed(last["energy"], last["lower_bound"]):
+        return "optimal"
+    before = next((row for row in reversed([first, *later]) if row["round"] <= last["round"] - 8), None)
+    if before is None:
+        return None
+    rise = (last["lower_bound"] - before["lower_bound"]) / (last["round"] - before["round"])
+    return "converged" if rise <= tol * max(last["lower_bound"] - first["lower_bound"], 0.0) else None
+
+
+trws = Rule(
+    "trws",
+    (Step(_sweep), Step(_sweep, backward=True)),
+    form="costs",
+    state="label",
+    schedules=("sweep",),
+    messages="edge",
+    settled=_settled,
+    tol=1e-5,
+    max_rounds=500,
+)

@@ -1,0 +1,1 @@
+"""`solve`, and what is not one local rule."""

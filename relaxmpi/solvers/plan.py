@@ -1,0 +1,38 @@
+"""A plan is an outer loop: it calls the engine with rules of its choice, and never touches a halo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from relaxmpi.engine.options import Options
+from relaxmpi.engine.run import Run
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import Result
+from relaxmpi.parallel.world import World
+from relaxmpi.rules.rule import Rule
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`function(problem, options, world, **params)` is called on every rank. Call the plan to change `params`."""
+
+    name: str
+    function: Callable[..., Result]
+    params: Mapping[str, Any] = field(default_factory=dict)  # every parameter, with its default
+    local_rule: Callable[[Problem], Rule] | None = None  # stands in where one local rule is needed, as in `steps`
+
+    def __call__(self, **params: Any) -> Plan:
+        if unknown := params.keys() - self.params.keys():
+            known = f"takes {', '.join(self.params)}" if self.params else "takes no parameters"
+            raise InputError(f"rule {self.name} {known}, not {min(unknown)}")
+        return replace(self, params={**self.params, **params})
+
+
+def carry_out(rule: Rule | Plan, problem: Problem, options: Options, world: World) -> Result:
+    """Collective."""
+    if isinstance(rule, Plan):
+        return rule.function(problem, options, world, **rule.params)
+    return Run(problem, rule, options, world).finish()

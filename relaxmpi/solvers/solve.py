@@ -1,0 +1,136 @@
+"""The two ways in: `solve` and `steps`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from relaxmpi.engine.options import Options
+from relaxmpi.engine.run import Run
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import Result, load_result
+from relaxmpi.model.storage import digest, load_problem, plain
+from relaxmpi.parallel.world import World, world_of
+from relaxmpi.rules.rule import Rule
+from relaxmpi.solvers.catalog import check_fit, find
+from relaxmpi.solvers.plan import Plan, carry_out
+
+
+def solve(
+    problem: Problem, rule: Any = "auto", *, comm: Any = None, ranks: int | None = None, **options: Any
+) -> Result:
+    """Label a problem. Under mpirun, every rank calls this with the same arguments.
+
+    rule: a name, `rx.rules.NAME(**params)`, or a function under `@rx.rule`.
+    max_rounds: the most rounds to run; by default the rule's own cap.
+    tol: when to stop early; None runs exactly `max_rounds` rounds.
+    seed: keys every random number.
+    init: labels to start from, or an earlier result to go on from.
+    schedule: "lockstep", "colored" or "sweep"; by default the rule's own.
+    partition: "blocks", "metis", "random", a process grid, or a rank per node.
+    comm: the mpi4py communicator to run on; by default all ranks that the launcher started.
+    ranks: start this many ranks, from a plain script or a notebook.
+    gather: if false, the labels and state stay in pieces on their ranks.
+    measure_every: measure and test for stopping on every so many rounds.
+    time_limit: stop at the first measured round after this many seconds. Only this can change a result.
+    dtype: float32 or float64 for the state; by default float64 only for float64 input or very large costs.
+    overlap: if false, exchanges wait for the interior work, for scaling studies.
+    progress: called on rank 0 with the measurements of each measured round.
+    """
+    world = world_of(comm)
+    chosen, settings = _agreed(world, problem, rule, options, ranks)
+    if ranks is not None and ranks != world.size:
+        return _solve_on_new_ranks(problem, chosen, settings, ranks)
+    return carry_out(chosen, problem, settings, world)
+
+
+def steps(problem: Problem, rule: Any = "auto", *, comm: Any = None, **options: Any) -> Iterator[Result]:
+    """A result after every round, with its labels, state and messages. Takes the options of `solve` but `ranks`."""
+    world = world_of(comm)
+    chosen, settings = _agreed(world, problem, rule, options, None)
+    if isinstance(chosen, Plan):
+        if chosen.local_rule is None:
+            raise InputError(f"rule {chosen.name} is a plan of several runs, so it has no steps: use solve")
+        chosen = chosen.local_rule(problem)
+    return _steps(Run(problem, chosen, replace(settings, measure_every=settings.measure_every or 1), world))
+
+
+def _steps(run: Run) -> Iterator[Result]:
+    try:
+        while run.stop_reason is None:
+            with run.world.together():  # notices a rank that left during the caller's loop body
+                before = run.round
+            run.advance(measure=True)
+            if run.round > before:
+                yield run.result(snapshot=True)
+    finally:
+        run.close()
+
+
+def _agreed(world: World, problem: Any, rule: Any, options: dict[str, Any], ranks: Any) -> tuple[Rule | Plan, Options]:
+    """Check the arguments, and that every rank passed the same."""
+    with world.together():
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem must be an rx.Problem, not {type(problem).__name__}")
+        if unknown := options.keys() - {field.name for field in fields(Options)}:
+            raise InputError(f"there is no option {min(unknown)!r}")
+        if ranks is not None and not (isinstance(ranks, int | np.integer) and ranks > 0):
+            raise InputError(f"ranks must be a whole number, 1 or more, not {ranks!r}")
+        if world.size > 1 and ranks not in (None, world.size):
+            raise InputError(f"ranks is {ranks}, but the launcher has started {world.size}")
+        chosen, settings = find(rule), Options(**options)
+        check_fit(chosen, problem)
+        fingerprints = _fingerprints(problem, chosen, settings) if world.size > 1 else {}
+    first = world.broadcast(fingerprints)
+    with world.together():
+        for what in fingerprints:
+            if fingerprints[what] != first[what]:
+                raise InputError(f"ranks 0 and {world.rank} passed different {what}: all ranks must pass the same")
+    return chosen, settings
+
+
+def _fingerprints(problem: Problem, rule: Rule | Plan, options: Options) -> dict[str, Any]:
+    import xxhash
+
+    init = options.init
+    if isinstance(init, Result):
+        init = [init.rounds, init.energy]
+    elif init is not None:
+        init = problem.checked_labels(init, "init")
+    arrays = [
+        xxhash.xxh3_64_hexdigest(np.array(str(a) if a is None else a).tobytes()) for a in (init, options.partition)
+    ]
+    return {
+        "problems": digest(problem, read_files=False),
+        "rules": (rule.name, {name: value for name, value in rule.params.items() if np.isscalar(value)}),
+        "options": (plain(options.described()), arrays),
+    }
+
+
+def _solve_on_new_ranks(problem: Problem, rule: Rule | Plan, options: Options, ranks: int) -> Result:
+    from relaxmpi.parallel.launch import call_on_ranks
+
+    with tempfile.TemporaryDirectory(prefix="relaxmpi-") as name:
+        folder, init = Path(name), options.init
+        problem.save(folder / "problem")
+        same = isinstance(init, Result) and init.problem is problem
+        if isinstance(init, Result):
+            init.save(folder / "init")
+        labels = None if init is None or isinstance(init, Result) else problem.checked_labels(init, "init")
+        call_on_ranks(ranks, _solve_stored, folder, rule, replace(options, init=labels, gather=False), same)
+        result = load_result(folder / "run", problem, in_memory=True)
+    result.options["gather"] = options.gather
+    return result
+
+
+def _solve_stored(folder: Path, rule: Rule | Plan, options: Options, same_problem: bool) -> None:
+    problem = load_problem(folder / "problem")
+    if (folder / "init").exists():
+        options = replace(options, init=load_result(folder / "init", problem if same_problem else None))
+    carry_out(rule, problem, options, world_of()).save(folder / "run")

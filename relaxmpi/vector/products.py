@@ -1,0 +1,213 @@
+"""Table times vector, in any semiring, for dense tables, banded tables and tables of bits."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import reduce
+
+from relaxmpi.vector.carry import Carried, Fold
+from relaxmpi.vector.code import INT, Array, CannotPack, DType, Reg, Value
+from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.ops import INFINITY, fma, maximum, minimum, where
+from relaxmpi.vector.sets import LabelSet
+
+_UNROLLED_LABELS = 32  # above this, columns are a loop, or compiling takes too long
+_UNROLLED_SHIFTS = 48
+_REGISTERS = 32
+
+
+@dataclass(frozen=True)
+class Semiring:
+    add: Callable[[Value, Value], Value]
+    multiply: Callable[[Value, Value], Value]
+    zero: float
+    one: float
+
+    def accumulate(self, so_far: Value, a: Value, b: Value) -> Value:
+        if so_far is None:
+            return self.multiply(a, b)
+        return fma(a, b, so_far) if self is SUM_PRODUCT else self.add(self.multiply(a, b), so_far)
+
+
+SUM_PRODUCT = Semiring(operator.add, operator.mul, -0.0, 1.0)
+MIN_SUM = Semiring(minimum, operator.add, INFINITY, -0.0)
+MAX_MIN = Semiring(maximum, minimum, -INFINITY, INFINITY)
+
+
+@dataclass
+class Table:
+    """One table of an array of them. Its result is indexed by one node's labels, its operand by the other's."""
+
+    lanes: Lanes
+    array: Array
+    number: Value
+    dtype: DType
+    weight: Value = None  # scales the entries
+    hard: bool = False  # entries may be infinite, and stay so at weight 0
+
+    def _scaled(self, entries: Value) -> Value:
+        if self.weight is None:
+            return entries
+        return where(entries == INFINITY, entries, entries * self.weight) if self.hard else entries * self.weight
+
+    def _constant(self, key: Hashable, read: Callable[[], Value]) -> Value:
+        """Keep in a register what is the same for every node."""
+        if not isinstance(self.number, int):
+            return read()
+        return self.array.code.once((self.array.name, self.number, self.lanes, self.dtype, key), read)
+
+    def entry(self, own: Value, other: Value) -> Value:
+        raise NotImplementedError
+
+    def column(self, other: Value) -> Value:
+        raise NotImplementedError
+
+    def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
+        """`folded` is the semiring's sum over `vector`, where the caller knows it."""
+        raise NotImplementedError
+
+
+class DenseTable(Table):
+    """Stored by columns: entry (own, other) is at `other * m + own`."""
+
+    def _chunk(self, other: Value, chunk: int) -> Value:
+        m = self.lanes.labels
+
+        def read() -> Value:
+            return self.lanes.load_chunk(self.array, (self.number * m + other) * m, chunk).astype(self.dtype)
+
+        fits = isinstance(other, int) and m * self.lanes.chunks <= _REGISTERS
+        return self._scaled(self._constant((other, chunk), read) if fits else read())
+
+    def entry(self, own: Value, other: Value) -> Value:
+        m = self.lanes.labels
+        if self.lanes.group > 1:
+            raise CannotPack
+        return self._scaled(self.array.load((self.number * m + other) * m + own).astype(self.dtype))
+
+    def column(self, other: Value) -> Value:
+        if isinstance(other, Reg) and other.lanes:
+            raise CannotPack
+        return Vector(self.lanes, [self._chunk(other, chunk) for chunk in range(self.lanes.chunks)])
+
+    def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
+        lanes, m, code = self.lanes, self.lanes.labels, self.array.code
+        memory = vector.spill() if m > 8 else None  # broadcasts from memory leave the shuffle port to arithmetic
+        if m <= _UNROLLED_LABELS:
+            chains = [None] * (2 if m > 4 else 1)
+            for other in range(m):
+                operand = vector[other] if memory is None else memory.load(other, volatile=True)
+                chain = other % len(chains)
+                chains[chain] = semiring.accumulate(chains[chain], self.column(other), operand)
+            return reduce(semiring.add, chains)
+        assert memory is not None
+        chunks = []
+        for start in range(0, lanes.chunks, 8):
+            block = range(start, min(start + 8, lanes.chunks))
+            sums = [Carried(code.constant(semiring.zero, vector.dtype, lanes.width)) for _ in block]
+            for other in code.range(0, m):
+                operand = memory.load(other)
+                for chunk, partial in zip(block, sums, strict=True):
+                    partial.set(semiring.accumulate(partial.get(), self._chunk(other, chunk), operand))
+            chunks += [partial.get() for partial in sums]
+        return Vector(lanes, chunks)
+
+
+@dataclass
+class BandTable(Table):
+    """Entry (a, b) is profile[min(|a - b|, reach)], and never favours the more distant pair."""
+
+    reach: int = 1
+    linear: bool = False  # the profile is 0, w, 2w, ... up to its last entry
+
+    def _at(self, distance: Value) -> Value:
+        def read() -> Value:
+            return self.array.load(distance).astype(self.dtype)
+
+        return self._scaled(self._constant(distance, read) if isinstance(distance, int) else read())
+
+    def entry(self, own: Value, other: Value) -> Value:
+        if self.lanes.group > 1:
+            raise CannotPack
+        return self._at(minimum(maximum(own - other, other - own), self.reach))
+
+    def column(self, other: Value) -> Value:
+        code, lanes = self.array.code, self.lanes
+        if lanes.group > 1:
+            raise CannotPack
+        # After the profile, the array holds it again for every signed distance from -(m - 1) to m - 1.
+        start = code.lift(self.reach + lanes.labels, INT) - other
+        chunks = [lanes.load_chunk(self.array, start, chunk).astype(self.dtype) for chunk in range(lanes.chunks)]
+        return self._scaled(Vector(lanes, chunks))
+
+    def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
+        far = self._at(self.reach)
+        distant = semiring.multiply(vector.reduce(semiring.add, semiring.zero) if folded is None else folded, far)
+        if self.linear and semiring is MIN_SUM:
+            for distance in (1 << k for k in range((self.reach - 1).bit_length())):
+                vector = minimum(vector, self._both_ways(semiring, vector, distance) + self._at(distance))
+            return minimum(vector, distant)
+
+        def near(distance: Value) -> Value:
+            return self._at(distance) - far if semiring is SUM_PRODUCT else self._at(distance)
+
+        result = semiring.accumulate(distant, vector, near(0))
+        if self.reach * self.lanes.chunks <= _UNROLLED_SHIFTS:
+            for distance in range(1, self.reach):
+                result = semiring.accumulate(result, self._both_ways(semiring, vector, distance), near(distance))
+            return result
+        width = self.lanes.width
+        margin = -(-self.reach // width)
+        memory, chunks = vector.spill(margin, semiring.zero), []
+        for start in range(0, self.lanes.chunks, 8):
+            sums = [Carried(chunk) for chunk in result.chunks[start : start + 8]]
+            for distance in self.array.code.range(1, self.reach):
+                coefficient = near(distance)
+                for position, partial in enumerate(sums, margin + start):
+                    lower, upper = (memory.load(position * width + sign * distance, width) for sign in (-1, 1))
+                    partial.set(semiring.accumulate(partial.get(), semiring.add(lower, upper), coefficient))
+            chunks += [partial.get() for partial in sums]
+        return Vector(self.lanes, chunks)
+
+    @staticmethod
+    def _both_ways(semiring: Semiring, vector: Value, distance: int) -> Value:
+        return semiring.add(vector.shift(distance, semiring.zero), vector.shift(-distance, semiring.zero))
+
+
+class SetTable(Table):
+    """Each column is the set of labels that the other node's label allows; the product is or-and."""
+
+    def entry(self, own: Value, other: Value) -> Value:
+        return self.column(other).has(own)
+
+    def column(self, other: Value) -> Value:
+        return LabelSet.load(self.lanes.labels, self.array, self.number * self.lanes.labels + other)
+
+    def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
+        supported = Fold(self.array.code, operator.or_, False)
+        for other in vector.members():
+            supported.add(self.column(other))
+        return vector & False | supported.get()
+
+
+@dataclass
+class BandSetTable(Table):
+    """Allows the pairs closer than `reach`."""
+
+    reach: int = 1
+
+    def entry(self, own: Value, other: Value) -> Value:
+        return maximum(own - other, other - own) < self.reach
+
+    def column(self, other: Value) -> Value:
+        return LabelSet.between(self.array.code, self.lanes.labels, other - self.reach + 1, other + self.reach)
+
+    def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
+        covered = 0
+        while covered < self.reach - 1:
+            distance = min(covered + 1, self.reach - 1 - covered)
+            vector = vector | vector.shift(distance) | vector.shift(-distance)
+            covered += distance
+        return vector

@@ -19,7 +19,7 @@ def is_measured(number: int, every: int | None, size: int) -> bool:
     """Fixed by the round's number, so that a run that is continued stops where an unbroken one does."""
     if every is not None or size <= _SMALL:
         return number % (every or 1) == 0
-    return number in (1, 8) or number % 32 == 0
+    return number == 1 or number % 32 == 0
 
 
 class History:

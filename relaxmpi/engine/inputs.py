@@ -19,7 +19,7 @@ from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.site import Build, TableShape
 from relaxmpi.vector.code import FLOAT32, FLOAT64, DType
-from relaxmpi.vector.kernel import Arguments
+from relaxmpi.vector.kernel import Arguments, aligned_zeros
 from relaxmpi.vector.sets import pack_sets
 
 _FLOAT32_LIMIT = 1e25  # leaves room for sums over many neighbours
@@ -148,13 +148,16 @@ class Inputs:
             self.arguments[f"{prefix}tables"] = np.concatenate([pair.values, by_signed_distance]).astype(dtype)
             return shape
         pair = pair.dense(m)
+        padding = -m % 16 if m > 8 and pair.scope != "edge" and not sets else 0
         if pair.scope == "edge" and prefix and terms is self.terms and pair.values.itemsize <= self.dtype.itemsize:
             self.arguments["cost.tables"] = self.arguments["tables"]
         else:
-            self.arguments[f"{prefix}tables"] = self._by_column(pair, sets, dtype)
-        return TableShape("symmetric" if pair.scope == "shared" and pair.symmetric() else pair.scope, sets)
+            self.arguments[f"{prefix}tables"] = self._by_column(pair, sets, dtype, padding)
+        return TableShape(
+            "symmetric" if pair.scope == "shared" and pair.symmetric() else pair.scope, sets, padding=padding
+        )
 
-    def _by_column(self, pair: Pair, sets: bool, dtype: DType) -> NDArray[Any]:
+    def _by_column(self, pair: Pair, sets: bool, dtype: DType, padding: int) -> NDArray[Any]:
         """Each table as its first node sees it and as its second does, transposed so that columns are contiguous."""
         if pair.scope == "edge":
             reverse = None if pair.reverse is None else self.layout.read_edges(ArraySource(pair.reverse))
@@ -166,4 +169,8 @@ class Inputs:
         both = np.stack([pair.values.swapaxes(1, 2), pair.backward().swapaxes(1, 2)], axis=1)
         if sets:
             return pack_sets(both)
-        return _loadable(both, dtype) if pair.scope == "edge" else np.ascontiguousarray(both, dtype)
+        if pair.scope == "edge":
+            return _loadable(both, dtype)
+        stored = aligned_zeros((*both.shape[:-1], both.shape[-1] + padding), dtype)
+        stored[..., : both.shape[-1]] = both
+        return stored

@@ -20,6 +20,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.layout import Ids, Layout
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.processor import Node
+from relaxmpi.rules.records import Records
 from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.site import Build, Site
 from relaxmpi.vector.code import Code
@@ -87,10 +88,10 @@ class Machine:
 
     @staticmethod
     def _body(work: passes.Pass, build: Build) -> template.Body:
-        def body(code: Code, site: Site) -> None:
+        def body(code: Code, site: Site) -> Records:
             node = Node(code, build, site)
             work(node)
-            node.records.close()
+            return node.records
 
         return body
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 from relaxmpi.parallel.blocks import BlockWiring
 from relaxmpi.parallel.lists import ListWiring
+from relaxmpi.rules.records import Records
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import INT, WORD, CannotPack, Code, Value, Variable
@@ -14,8 +17,10 @@ from relaxmpi.vector.kernel import Arguments, Kernel
 from relaxmpi.vector.labels import Lanes
 from relaxmpi.vector.ops import maximum, minimum
 
-Body = Callable[[Code, Site], None]
-_ROWS_IN_FLIGHT = 4  # of a sweep: each node waits for the one before it, so one row alone leaves the processor idle
+Body = Callable[[Code, Site], Records]
+_IN_FLIGHT = 4  # registers' worth of nodes whose instructions are interleaved: one node alone is a long chain
+_PREFETCHED_CHUNKS = 4
+_PREFETCH_BYTES = 1024
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
 
 
@@ -29,7 +34,7 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
             if isinstance(wiring, ListWiring):
                 _visit_lists(code, body, lanes, wiring, build.backward)
             elif isinstance(wiring, BlockWiring):
-                _BlockVisitor(code, body, lanes, wiring).visit(schedule, build.backward)
+                _BlockVisitor(code, body, lanes, wiring, build).visit(schedule)
 
         return Kernel(kernel, arguments, build.dtype)
 
@@ -46,7 +51,7 @@ def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backw
     for visit in code.range(0, code["visit_count"]):
         start, stop = (code["visits"].load(2 * visit + end) for end in (0, 1))
         for position in code.range(start, stop):
-            body(code, _list_site(code, lanes, wiring, start + stop - 1 - position if backward else position))
+            body(code, _list_site(code, lanes, wiring, start + stop - 1 - position if backward else position)).close()
 
 
 def _list_site(code: Code, lanes: Lanes, wiring: ListWiring, row: Value) -> Site:
@@ -69,25 +74,26 @@ def _list_site(code: Code, lanes: Lanes, wiring: ListWiring, row: Value) -> Site
 class _BlockVisitor:
     """Visits boxes of a lattice block. Nodes with the usual mask get their ports unrolled; the rest loop over bits."""
 
-    def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: BlockWiring) -> None:
-        self.code, self.body, self.lanes, self.wiring = code, body, lanes, wiring
+    def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: BlockWiring, build: Build) -> None:
+        self.code, self.body, self.lanes, self.wiring, self.build = code, body, lanes, wiring, build
         self.single = replace(lanes, packed=False)
         self.unrolled = wiring.ports * lanes.chunks <= _UNROLLED_CHUNKS
+        self.in_flight = max(1, _IN_FLIGHT // lanes.chunks) if wiring.ports <= 8 and self.unrolled else 1
 
-    def visit(self, schedule: str, backward: bool) -> None:
+    def visit(self, schedule: str) -> None:
         code = self.code
         for visit in code.range(0, code["visit_count"]):
             z0, y0, x0, z1, y1, x1 = (code["visits"].load(6 * visit + part) for part in range(6))
             for z in code.range(z0, z1):
                 if schedule == "sweep":
-                    self._sweep_plane(z0 + z1 - 1 - z if backward else z, (y0, y1), (x0, x1), backward)
+                    self._sweep_plane(z0 + z1 - 1 - z if self.build.backward else z, (y0, y1), (x0, x1))
                     continue
                 for y in code.range(y0, y1):
                     if schedule == "colored":
                         colors = code["colors"]
                         behind = (self._index("color", z, y) + x0 + colors - code["phase"]) % colors
                         for x in code.range(x0 + (colors - behind) % colors, x1, colors):
-                            self._node(z, y, x)
+                            self._node(z, y, x, self.unrolled)
                     else:
                         self._row(z, y, x0, x1)
 
@@ -97,43 +103,82 @@ class _BlockVisitor:
     def _masks(self, z: Value, y: Value) -> Value:
         return self.code["row_masks"].load(z * self.code["rows"] + y)
 
-    def _sweep_plane(self, z: Value, rows: tuple[Value, Value], columns: tuple[Value, Value], backward: bool) -> None:
-        code, skew = self.code, self.wiring.skew
-        height, width = rows[1] - rows[0], columns[1] - columns[0]
-        for top in code.range(0, height, _ROWS_IN_FLIGHT):
-            band = minimum(height - top, _ROWS_IN_FLIGHT)
-            for front in code.range(0, width + (band - 1) * skew):
-                for row in code.range(maximum(front - width + skew, 0) // skew, minimum(front // skew + 1, band)):
-                    down, along = top + row, front - row * skew
-                    if backward:
-                        self._node(z, rows[1] - 1 - down, columns[1] - 1 - along)
-                    else:
-                        self._node(z, rows[0] + down, columns[0] + along)
+    def _together(self, lanes: Lanes, z: Value, places: list[tuple[Value, Value]]) -> None:
+        """Usual nodes that do not depend on each other."""
+        sites = (self._site(lanes, z, *places[copy], self.wiring.usual) for copy in self.code.interleaved(len(places)))
+        for records in [self.body(self.code, site) for site in sites]:
+            records.close()
+
+    def _node(self, z: Value, y: Value, x: Value, unrolled: bool = False) -> None:
+        code = self.code
+        mask = code["masks"].load(self._masks(z, y) + x).astype(WORD)
+        usual = mask == self.wiring.usual if unrolled else False
+        for _ in code.when(usual):
+            self._together(self.single, z, [(y, x)])
+        for _ in code.when(usual ^ True):
+            self.body(code, self._site(self.single, z, y, x, mask)).close()
 
     def _row(self, z: Value, y: Value, x0: Value, x1: Value) -> None:
+        """Take as many nodes at a time as are usual and left."""
         code, group, masks = self.code, self.lanes.group, self._masks(z, y)
-        if group == 1:
-            for x in code.range(x0, x1):
-                self._node(z, y, x, masks)
-            return
-        for start in code.range(x0, x1, group):
-            packs = Variable(start + group <= x1)
-            for _ in code.when(packs.get()):
-                packs.set(code.lane_bits(code["masks"].load(masks + start, group) != self.wiring.usual) == 0)
-            for _ in code.when(packs.get()):
-                self.body(code, self._site(self.lanes, z, y, start, self.wiring.usual))
-            for _ in code.when(~packs.get()):
-                for x in code.range(start, minimum(start + group, x1)):
-                    self.body(code, self._site(self.single, z, y, x, code["masks"].load(masks + x).astype(WORD)))
+        copies = {min(self.in_flight, 32 // group), *([1] if group > 1 else [])} if self.unrolled else set()
+        position = Variable(code.lift(x0, INT))
+        for _ in code.loop(lambda: position.get() < x1):
+            x = position.get()
+            for count in sorted(copies, reverse=True):
+                for _ in code.when((position.get() == x) & (x + count * group <= x1)):
+                    for _ in code.when(
+                        code.lane_bits(code["masks"].load(masks + x, count * group) != self.wiring.usual) == 0
+                    ):
+                        self._together(self.lanes, z, [(y, x + copy * group) for copy in range(count)])
+                        position.set(x + count * group)
+            for _ in code.when(position.get() == x):
+                self._node(z, y, x)
+                position.set(x + 1)
 
-    def _node(self, z: Value, y: Value, x: Value, masks: Value = None) -> None:
-        code = self.code
-        mask = code["masks"].load((self._masks(z, y) if masks is None else masks) + x).astype(WORD)
-        usual = mask == self.wiring.usual if self.unrolled else False
-        for _ in code.when(usual):
-            self.body(code, self._site(self.single, z, y, x, self.wiring.usual))
-        for _ in code.when(usual ^ True):
-            self.body(code, self._site(self.single, z, y, x, mask))
+    def _sweep_plane(self, z: Value, rows: tuple[Value, Value], columns: tuple[Value, Value]) -> None:
+        """Bands of rows advance as a slanted front, as each node must wait for the one before it in its row."""
+        code, skew, band, backward = self.code, self.wiring.skew, max(2, self.in_flight), self.build.backward
+        height, width = rows[1] - rows[0], columns[1] - columns[0]
+
+        def place(down: Value, along: Value) -> tuple[Value, Value]:
+            return (rows[1] - 1 - down, columns[1] - 1 - along) if backward else (rows[0] + down, columns[0] + along)
+
+        for top in code.range(0, height, band):
+            depth = minimum(height - top, band)
+            masks = [self._masks(z, place(top + minimum(row, depth - 1), 0)[0]) for row in range(band)]
+            for front in code.range(0, width + (depth - 1) * skew):
+                ahead = front + max(2, _PREFETCH_BYTES // (self.build.labels * self.build.dtype.itemsize))
+                wraps = ahead >= width
+                for row in range(band):
+                    self._prefetch(z, *place(top + row + band * wraps, ahead - width * wraps))
+                whole = Variable(
+                    (depth == band) & (front >= (band - 1) * skew) & (front < width) & (self.in_flight > 1)
+                )
+                if self.in_flight > 1:
+                    places = [place(top + row, front - row * skew) for row in range(band)]
+                    for _ in code.when(whole.get()):
+                        usual = (
+                            code["masks"].load(m + x) == self.wiring.usual
+                            for m, (_, x) in zip(masks, places, strict=True)
+                        )
+                        whole.set(reduce(operator.and_, usual))
+                    for _ in code.when(whole.get()):
+                        self._together(self.single, z, places)
+                for _ in code.when(~whole.get()):
+                    for row in code.range(maximum(front - width + skew, 0) // skew, minimum(front // skew + 1, depth)):
+                        self._node(z, *place(top + row, front - row * skew), self.unrolled)
+
+    def _prefetch(self, z: Value, y: Value, x: Value) -> None:
+        """A tile's rows are too short for the processor to see them coming."""
+        code, m = self.code, self.build.labels
+        if self.lanes.chunks > _PREFETCHED_CHUNKS or self.build.messages != "edge":
+            return
+        site = self._site(self.single, z, y, x, self.wiring.usual)
+        rows = [(code["unary"], site.own), *((code["messages"], port.slot) for port in site.ports("later"))]
+        for array, row in rows:
+            for element in range(0, m, 64 // array.dtype.itemsize):
+                code.prefetch(array, row * m + element)
 
     def _site(self, lanes: Lanes, z: Value, y: Value, x: Value, mask: Value) -> Site:
         code, count = self.code, self.wiring.ports

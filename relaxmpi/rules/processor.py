@@ -197,7 +197,7 @@ class Node:
         common = self.lanes, self.code[self.prefix + "tables"], number, self.dtype, weight, self.hard
         if shape.scope == "band":
             return BandSetTable(*common, shape.reach) if shape.sets else BandTable(*common, shape.reach, shape.linear)
-        return SetTable(*common) if shape.sets else DenseTable(*common)
+        return SetTable(*common) if shape.sets else DenseTable(*common, shape.padding)
 
     def support(self, value: Callable[[Edge], Value] = lambda edge: edge.state) -> Value:
         """The sum over edges of weight * table @ value. Where edges share a table, it is applied once, to the sum."""

@@ -19,6 +19,7 @@ class TableShape(NamedTuple):
     sets: bool
     reach: int = 0
     linear: bool = False
+    padding: int = 0
 
 
 @dataclass(frozen=True)

@@ -197,6 +197,14 @@ class Code(ABC):
         elif condition:
             yield
 
+    def range(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
+        """Count upward."""
+        counter = Variable(self.lift(start, INT))
+        for _ in self.loop(lambda: counter.get() < stop):
+            position = counter.get()
+            yield position
+            counter.set(position + step)
+
     def set_bits(self, word: Value) -> Iterator[Value]:
         """The positions of a word's set bits, lowest first."""
         rest = Variable(word)
@@ -248,8 +256,12 @@ class Code(ABC):
         """A hint only: the index may lie outside the array."""
 
     @abstractmethod
-    def range(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
-        """Count upward."""
+    def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """Run the loop body while the condition holds."""
+
+    @abstractmethod
+    def interleaved(self, count: int) -> Iterator[int]:
+        """Run independent copies of the loop body, whose instructions may be mixed so that their waits overlap."""
 
     @abstractmethod
     def branch(self, condition: Reg) -> Iterator[None]: ...

@@ -84,9 +84,12 @@ class EagerCode(Code):
     def prefetch(self, array: Array, index: Value) -> None:
         """Nothing to do: a hint has no meaning here."""
 
-    def range(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
-        for position in range(*(int(self.lift(limit, INT).content) for limit in (start, stop, step))):
-            yield self._reg(position, INT)
+    def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
+        while condition().content:
+            yield
+
+    def interleaved(self, count: int) -> Iterator[int]:
+        return iter(range(count))
 
     def branch(self, condition: Reg) -> Iterator[None]:
         if condition.content:

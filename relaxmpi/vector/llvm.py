@@ -5,15 +5,16 @@ Text is written directly because it is also the cache key, so it is produced on 
 
 from __future__ import annotations
 
+import itertools
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxmpi.vector.code import BOOL, FLOAT32, FLOAT64, INT, WORD, Array, Code, DType, Reg, Value, Variable
+from relaxmpi.vector.code import BOOL, FLOAT32, FLOAT64, INT, WORD, Array, Code, DType, Reg, Value
 
 ENTRY_NAME = "relaxmpi_entry"
 _BINARY = {  # for floats, signed integers, unsigned integers
@@ -211,13 +212,21 @@ class LlvmCode(Code):
         operands = [("ptr", self._address(array, index)), ("i32", "0"), ("i32", "3"), ("i32", "1")]
         self._block.lines.append(self._intrinsic("void", "prefetch.p0", operands))
 
-    def range(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
-        counter, head = Variable(self.lift(start, INT)), self._fresh()
+    def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
+        head = self._fresh()
         self._block.lines += [f"br label %{head}", f"{head}:"]
-        position = counter.get()
-        for _ in self._enter(position < stop, head):
-            yield position
-            counter.set(position + step)
+        return self._enter(condition(), head)
+
+    def interleaved(self, count: int) -> Iterator[int]:
+        copies = [_Block(self._block.parent) for _ in range(count)]
+        for number, copy in enumerate(copies):
+            with self.at(copy):
+                yield number
+        listings = [copy.text().split("\n") for copy in copies]
+        straight = not any(line.endswith(":") for listing in listings for line in listing)
+        self._block.lines += itertools.chain(
+            *(itertools.zip_longest(*listings, fillvalue="") if straight else listings)
+        )
 
     def branch(self, condition: Reg) -> Iterator[None]:
         return self._enter(condition, None)

@@ -119,8 +119,9 @@ def flush(vector: Value) -> Value:
 
 def normalize(vector: Value, otherwise: Value = 0.0) -> Value:
     """Scale non-negative values to sum 1; if they are all zero, give `otherwise`."""
-    normalizer = total(vector)
-    return where(normalizer > 0, flush(vector / normalizer), otherwise)
+    quotient = vector / total(vector)
+    # Finding 0 / 0 label by label avoids a branch on the total.
+    return where((quotient != quotient) & (vector == 0), otherwise, flush(quotient))
 
 
 def softmax(scores: Value, otherwise: Value = 0.0) -> Value:

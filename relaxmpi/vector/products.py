@@ -15,7 +15,7 @@ from relaxmpi.vector.sets import LabelSet
 
 _UNROLLED_LABELS = 32  # above this, columns are a loop, or compiling takes too long
 _UNROLLED_SHIFTS = 48
-_REGISTERS = 32
+_REGISTERS = 24
 
 
 @dataclass(frozen=True)
@@ -69,23 +69,30 @@ class Table:
         raise NotImplementedError
 
 
+@dataclass
 class DenseTable(Table):
-    """Stored by columns: entry (own, other) is at `other * m + own`."""
+    """Stored by columns, each followed by `padding` spare entries so that it is read in whole, aligned registers."""
+
+    padding: int = 0
+
+    def _start(self, other: Value) -> Value:
+        return (self.number * self.lanes.labels + other) * (self.lanes.labels + self.padding)
 
     def _chunk(self, other: Value, chunk: int) -> Value:
         m = self.lanes.labels
 
         def read() -> Value:
-            return self.lanes.load_chunk(self.array, (self.number * m + other) * m, chunk).astype(self.dtype)
+            if self.padding:
+                return self.array.load(self._start(other) + chunk * self.lanes.span, self.lanes.span).astype(self.dtype)
+            return self.lanes.load_chunk(self.array, self._start(other), chunk).astype(self.dtype)
 
         fits = isinstance(other, int) and m * self.lanes.chunks <= _REGISTERS
         return self._scaled(self._constant((other, chunk), read) if fits else read())
 
     def entry(self, own: Value, other: Value) -> Value:
-        m = self.lanes.labels
         if self.lanes.group > 1:
             raise CannotPack
-        return self._scaled(self.array.load((self.number * m + other) * m + own).astype(self.dtype))
+        return self._scaled(self.array.load(self._start(other) + own).astype(self.dtype))
 
     def column(self, other: Value) -> Value:
         if isinstance(other, Reg) and other.lanes:

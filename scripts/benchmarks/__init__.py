@@ -1,0 +1,1 @@
+"""The benchmark. Each module registers groups of rows with `harness.group`."""

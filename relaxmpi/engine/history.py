@@ -46,9 +46,9 @@ class History:
         """Collective. Per round of this run: the slowest rank's seconds, and the bytes and messages of all."""
 
         def combine(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
-            return np.where([True, False, False], np.maximum(a, b), a + b)
+            return np.column_stack([np.maximum(a, b)[:, 0], (a + b)[:, 1:]])
 
-        return world.reduce(np.array(self._costs, np.float64).reshape(-1, len(COSTS)), combine)
+        return np.asarray(world.reduce(np.array(self._costs, np.float64).reshape(-1, len(COSTS)), combine))
 
     def columns(self, costs: NDArray[np.float64], rounds: int) -> dict[str, NDArray[Any]]:
         """One entry per round from 0, with NaN where a round was not measured."""

@@ -57,7 +57,7 @@ class Run:
         with self._working():
             self._start(options.init)
             self.last_round, self.last_change = self.round + self.max_rounds, self.round
-            row = self._measure(self.max_rounds == 0)
+            row = self._measure()
             if self.history.rows:
                 self.history.rows[-1] |= {name: row[name] for name in row.keys() - {"flips"}}
             else:
@@ -109,19 +109,19 @@ class Run:
         machine.visit_all(passes.Start(self.rule.start, self.rule.form, init is not None), "setup")
         machine.refresh("state")
 
-    def _measure(self, final: bool) -> Row:
+    def _measure(self) -> Row:
         """The energy is the objective of rules on costs. For other rules it is taken only at the end."""
         machine = self.machine
         machine.visit_all(machine.observer, "measure")
-        if final or self.rule.form == "costs":
-            self._survey_energy()
+        if self.rule.form == "costs":
+            self._survey_energy("measure")
         limit = self.options.time_limit
         late = limit is not None and perf_counter() - self.clock.started > limit
         return self._collect(last_change=self.last_change, late=late)
 
-    def _survey_energy(self) -> None:
+    def _survey_energy(self, phase: str) -> None:
         self.machine.refresh("labels")
-        self.machine.visit_all(passes.Survey(passes.energy), "measure")
+        self.machine.visit_all(passes.Survey(passes.energy), phase)
 
     def _collect(self, **peaks: int) -> Row:
         row = self.machine.tally.collect(self.world, **peaks)
@@ -151,7 +151,7 @@ class Run:
                 if not (due or measure):
                     machine.tally.take("peak:change")
             if due or measure:
-                self.history.rows.append(self._measure(final or measure))
+                self.history.rows.append(self._measure())
                 self._report()
             if due:
                 self.stop_reason = self._settled() or ("max_rounds" if final else "time_limit" if self.late else None)
@@ -191,7 +191,7 @@ class Run:
         self.clock.resume()
         with self._working():
             if "energy" not in row:
-                self._survey_energy()
+                self._survey_energy("collect")
                 row |= self._collect()
             pieces = fields.export(self.machine, copy=snapshot)
             if options.gather and world.size > 1:
@@ -201,7 +201,7 @@ class Run:
             self.clock.charge("collect")
             costs = self.history.costs(world)
             measurements = measure_run(self.machine, costs, self.reductions)
-        used = {
+        used: dict[str, Any] = {
             "max_rounds": self.max_rounds,
             "tol": self.tol,
             "schedule": self.schedule,

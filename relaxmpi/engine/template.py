@@ -18,7 +18,7 @@ from relaxmpi.vector.labels import Lanes
 from relaxmpi.vector.ops import maximum, minimum
 
 Body = Callable[[Code, Site], Records]
-_IN_FLIGHT = 4  # registers' worth of nodes whose instructions are interleaved: one node alone is a long chain
+_IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
 _PREFETCHED_CHUNKS = 4
 _PREFETCH_BYTES = 1024
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
@@ -78,7 +78,7 @@ class _BlockVisitor:
         self.code, self.body, self.lanes, self.wiring, self.build = code, body, lanes, wiring, build
         self.single = replace(lanes, packed=False)
         self.unrolled = wiring.ports * lanes.chunks <= _UNROLLED_CHUNKS
-        self.in_flight = max(1, _IN_FLIGHT // lanes.chunks) if wiring.ports <= 8 and self.unrolled else 1
+        self.in_flight = _IN_FLIGHT.get(lanes.chunks, 1) if wiring.ports <= 8 and self.unrolled else 1
 
     def visit(self, schedule: str) -> None:
         code = self.code

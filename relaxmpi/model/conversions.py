@@ -65,10 +65,10 @@ def convert_unary(unary: Source, source: str, target: str) -> Source:
 
 def _entries(source: str, target: str, tables: list[Table]) -> Callable[[Table], Table]:
     """How a stack of tables converts. `tables` are all the problem's, for conversions that need a common scale."""
-    if source == target:
-        return lambda table: table
     if target == "constraints":
         return lambda table: table < np.inf if source == "costs" else table > 0
+    if source == target:
+        return lambda table: table
     if target == "costs":
         return (lambda table: 0.0 - table.astype(np.float64)) if source == "correlation" else cost_of
     if target != "correlation":
@@ -84,7 +84,7 @@ def _entries(source: str, target: str, tables: list[Table]) -> Callable[[Table],
 
 def _columns_sum_to_one(tables: Table) -> Table:
     sums = tables.sum(axis=1, keepdims=True)
-    return np.divide(tables, sums, out=np.full(tables.shape, 1 / tables.shape[1]), where=sums > 0)
+    return np.asarray(np.divide(tables, sums, out=np.full(tables.shape, 1 / tables.shape[1]), where=sums > 0))
 
 
 def convert(problem: Problem, target: str, *, as_written: bool = False) -> Terms:

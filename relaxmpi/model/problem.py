@@ -158,7 +158,7 @@ class Problem:
         given = self._given["pairwise"]
         if isinstance(given, Truncated):
             return given
-        return self.pair.values[0] if self.pair.scope == "shared" else self.pair.values  # type: ignore[no-any-return]
+        return self.pair.values[0] if self.pair.scope == "shared" else self.pair.values
 
     def terms(self, form: str = "costs", *, as_written: bool = False) -> Terms:
         return convert(self, form, as_written=as_written)
@@ -172,7 +172,7 @@ class Problem:
             raise InputError(f"replace takes {', '.join(given)}, not {min(unknown)}")
         if "graph" in changes:
             given |= {"unary": self.unary, "weights": self.weights and self.weights.read_all()}
-        changed = Problem(family=self.family, **given | changes)  # type: ignore[arg-type]
+        changed = Problem(family=self.family, **given | changes)
         if not changes.keys() & {"unary", "graph"}:
             changed.shape = self.shape
         return changed

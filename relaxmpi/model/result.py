@@ -120,8 +120,8 @@ class Result:
         if writers is None:
             if self.rank == 0:
                 _clear(folder, force)
-                arrays = {n: self._by_node(n) if n in ("labels", "state") else self.array(n) for n in names}
-                arrays = {name: array for name, array in arrays.items() if array is not None}
+                held = {n: self._by_node(n) if n in ("labels", "state") else self.array(n) for n in names}
+                arrays = {name: array for name, array in held.items() if array is not None}
                 for name, array in arrays.items():
                     np.save(folder / f"{name}.part.npy", array)  # the old file may be mapped into memory
                     (folder / f"{name}.part.npy").replace(folder / f"{name}.npy")

@@ -117,7 +117,7 @@ class BlockLayout(Layout):
             cuts[(cuts >= low) & (cuts <= high)] for cuts, (low, high) in zip(self.cells, self.box.T, strict=True)
         ]
         corners = [np.meshgrid(*(axis[part] for axis in limits), indexing="ij") for part in (slice(-1), slice(1, None))]
-        cells = np.array(corners).reshape(2, len(limits), -1).transpose(2, 0, 1)
+        cells: Ids = np.array(corners).reshape(2, len(limits), -1).transpose(2, 0, 1)
         phases, count = self.tiling.sweep_phase(self.cells, cells[:, 0].T)
         interior = ((cells[:, 0] >= inside[0]) & (cells[:, 1] <= inside[1])).all(axis=1)
         return [

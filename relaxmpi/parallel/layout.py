@@ -90,7 +90,8 @@ class Layout(ABC):
         slots, edges, owned = self.edge_slots()
         if space == "edge":
             return Slots(slots, edges, owned[:, 0])
-        return Slots(*((2 * each[:, None] + [0, 1]).reshape(-1) for each in (slots, edges)), owned.reshape(-1))  # type: ignore[call-arg]
+        rows, ids = ((2 * each[:, None] + np.arange(2)).reshape(-1) for each in (slots, edges))
+        return Slots(rows, ids, owned.reshape(-1))
 
     def transfers(self, space: str) -> tuple[Transfers, Transfers]:
         """What this rank sends, and what it receives."""

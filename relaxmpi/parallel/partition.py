@@ -68,7 +68,7 @@ def owners(graph: Graph, linked: Graph, partition: Partition, ranks: int, sweep:
     if isinstance(graph, Lattice) and (cuts := block_cuts(Tiling(graph), partition, ranks, sweep)):
         return block_owner(cuts, np.indices(graph.shape, sparse=True)).reshape(-1)
     if partition == "random":
-        return (keyed_uniform(ranks, np.arange(n)) * ranks).astype(np.int64)
+        return np.asarray(keyed_uniform(ranks, np.arange(n)) * ranks, np.int64)
     orders = orders_of(linked)
     groups, coarse = np.arange(n), orders
     if orders.clusters is not None and orders.clusters[1].num_nodes >= _CLUSTERS_PER_RANK * ranks:

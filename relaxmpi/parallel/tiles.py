@@ -26,7 +26,7 @@ def even_cuts(size: int, parts: int) -> Ids:
 
 
 def interval_of(cuts: Ids, coordinate: Any) -> Ids:
-    return np.searchsorted(cuts, coordinate, "right") - 1
+    return np.asarray(np.searchsorted(cuts, coordinate, "right") - 1)
 
 
 def _factorings(number: int, factors: int) -> Iterator[tuple[int, ...]]:
@@ -65,11 +65,11 @@ class Tiling:
         )
         return near and 0 < len(self.offsets) <= _MAX_DIRECTIONS
 
-    def tile_color(self, position: Sequence[Any]) -> Ids:
+    def tile_color(self, position: Any) -> Ids:
         parities = [interval_of(cuts, axis) & 1 for cuts, axis in zip(self.cuts, position, strict=True)]
         return np.asarray(sum(parities) & 1 if self.straight else sum(p << k for k, p in enumerate(parities[::-1])))
 
-    def sweep_key(self, position: Sequence[Any]) -> Ids:
+    def sweep_key(self, position: Any) -> Ids:
         """Of two neighbours, the one with the lower key is visited first."""
         ids = np.ravel_multi_index(tuple(position), self.lattice.shape)
         return np.asarray(self.tile_color(position) * self.lattice.num_nodes + ids)
@@ -85,7 +85,7 @@ class Tiling:
                     return factors, count
         return None
 
-    def color(self, position: Sequence[Any]) -> Ids:
+    def color(self, position: Any) -> Ids:
         assert self.coloring is not None
         factors, count = self.coloring
         return np.asarray(sum(factor * axis for factor, axis in zip(factors, position, strict=True)) % count)
@@ -126,7 +126,7 @@ class Tiling:
             cells[spare[0]] = np.union1d(tiles, even_cuts(tiles[-1], _BANDS * (len(tiles) - 1)))
         return cells
 
-    def sweep_phase(self, cells: Sequence[Ids], position: Sequence[Any]) -> tuple[Ids, int]:
+    def sweep_phase(self, cells: Sequence[Ids], position: Any) -> tuple[Ids, int]:
         """The phase in which a sweep visits each position, and their number. A tile's cells go as a wavefront."""
         level, levels = 0, 1
         for tiles, cuts, axis in zip(self.cuts, cells, position, strict=True):

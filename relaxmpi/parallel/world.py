@@ -37,7 +37,7 @@ class World:
     def reduce(self, value: T, combine: Callable[[T, T], T]) -> T:
         """Combine one small Python value from each rank, in rank order."""
         self.reductions += 1
-        return value if self.comm is None else self.comm.allreduce(value, combine)  # type: ignore[no-any-return]
+        return value if self.comm is None else self.comm.allreduce(value, combine)
 
     def allgather(self, value: T) -> list[T]:
         self.reductions += 1
@@ -48,7 +48,7 @@ class World:
 
     def broadcast(self, value: T) -> T:
         self.reductions += 1
-        return value if self.comm is None else self.comm.bcast(value)  # type: ignore[no-any-return]
+        return value if self.comm is None else self.comm.bcast(value)
 
     def alltoall(self, parts: list[T]) -> list[T]:
         self.reductions += 1

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from relaxmpi.model.conversions import FORMS, Terms
 from relaxmpi.model.errors import InputError
@@ -79,6 +79,10 @@ class Rule:
         return replace(self, compiled=False)
 
 
+@overload
+def rule(function: NodeFunction, /, **options: Any) -> Rule: ...
+@overload
+def rule(**options: Any) -> Callable[[NodeFunction], Rule]: ...
 def rule(function: NodeFunction | None = None, /, **options: Any) -> Any:
     """Decorator that makes a one-step rule of a function of a node. The options are the fields of `Rule`."""
     if function is None:

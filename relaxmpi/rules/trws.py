@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from relaxmpi.rules.processor import Edge, Node
 from relaxmpi.rules.rule import Row, Rule, Step
 from relaxmpi.vector.code import FLOAT64, Value
-from relaxmpi.vector.ops import INFINITY, argmin, maximum, smallest, where
+from relaxmpi.vector.ops import INFINITY, argmin, maximum, minimum, smallest, where
 from relaxmpi.vector.products import MIN_SUM
 
 
@@ -24,8 +24,9 @@ def _chains(node: Node) -> Value:
     return maximum(maximum(node.ahead.count, node.behind.count), 1)
 
 
-def _sweep(node: Node) -> Value:
-    share = _belief(node) * (1.0 / (_chains(node) * node.code.constant(1, node.dtype)))
+def _sweep(node: Node, boost: Value = 0.0) -> Value:
+    """A `boost` near 0.15 leans toward belief propagation: good labelings come much sooner, under a looser bound."""
+    share = _belief(node) * minimum((1 + boost) / _chains(node), 1.0)
     labeling = node.measuring and node.build.backward
     label = _label(node) if labeling else None
     exact_share = _bound_of_node(node.exact) if labeling else None
@@ -85,6 +86,7 @@ trws = Rule(
     schedules=("sweep",),
     messages="edge",
     settled=_settled,
+    limits={"boost": (0, 1)},
     tol=1e-5,
     max_rounds=500,
 )

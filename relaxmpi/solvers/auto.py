@@ -13,7 +13,7 @@ from relaxmpi.solvers.plan import Plan, carry_out
 
 def local_rule(problem: Problem) -> Rule:
     chosen = {"constraints": rules.discrete, "costs": rules.trws, "probabilities": rules.rhz}[problem.family]
-    return chosen if chosen.hyperedges or not problem.hyperedges else rules.icm  # type: ignore[no-any-return]
+    return chosen if chosen.hyperedges or not problem.hyperedges else rules.icm
 
 
 def _auto(problem: Problem, options: Options, world: World) -> Result:

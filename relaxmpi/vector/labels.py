@@ -158,7 +158,7 @@ class Vector(Operators):
             inside = [0 <= label - distance < lanes.labels for label in lanes.labels_in(0)]
             picks = [lane - distance if inside[lane] else lanes.width + lane for lane in range(lanes.width)]
             return Vector(lanes, [code.shuffle(self.chunks[0], filler, picks)])
-        chunks = dict(enumerate(self.padded(filler) if distance < 0 else self.chunks))
+        chunks: Any = dict(enumerate(self.padded(filler) if distance < 0 else self.chunks))
         whole, rest = divmod(-distance, lanes.width)
         sources = [(chunks.get(i + whole, filler), chunks.get(i + whole + 1, filler)) for i in range(lanes.chunks)]
         return Vector(lanes, [code.shuffle(a, b, range(rest, rest + lanes.width)) if rest else a for a, b in sources])

@@ -34,7 +34,7 @@ def where(condition: Value, chosen: Value, other: Value) -> Value:
     if isinstance(condition, bool | np.bool_):
         return chosen if condition else other
     if isinstance(chosen, LabelSet) or isinstance(other, LabelSet):
-        like = chosen if isinstance(chosen, LabelSet) else other
+        like: Value = chosen if isinstance(chosen, LabelSet) else other
         pairs = zip((like & False | chosen).words, (like & False | other).words, strict=True)
         return LabelSet(like.labels, [where(condition, a, b) for a, b in pairs])
 
@@ -80,7 +80,7 @@ def log(value: Value) -> Value:
 def _vector(value: Value) -> Vector:
     if not isinstance(value, Vector):
         raise TypeError("this function folds over labels, so it needs a label vector")
-    return value.astype(value.code.real) if value.dtype == BOOL else value  # type: ignore[no-any-return]
+    return value.astype(value.code.real) if value.dtype == BOOL else value
 
 
 def total(vector: Value) -> Value:

@@ -94,7 +94,8 @@ class LabelSet(Operators):
 
     def shift(self, distance: int) -> Value:
         """Move each member to the label `distance` higher."""
-        words, zero = dict(enumerate(self.words)), self.code.constant(0, WORD)
+        words: Any = dict(enumerate(self.words))
+        zero = self.code.constant(0, WORD)
         whole, rest = divmod(distance, 64)
         moved = [words.get(i - whole, zero) << rest for i in words]
         if rest:

@@ -100,9 +100,31 @@ def stereo():
         while cut.compute_energy() > goal:
             theirs += best_time(lambda cut=cut, label=move % problem.num_labels: cut.alpha_expansion(label), 1)
             move += 1
-        rounds = next(step.rounds for step in rx.steps(problem, "trws", tol=None) if step.energy <= goal)
-        ours = round_time(problem, "trws", rounds, 3) * rounds
-        yield Row(f"within 1% of expansion, {name} ({rounds} rounds)", ours, "bkgco", theirs, faster=5)
+        for how, rule in (("`trws(boost=0.15)`", rx.rules.trws(boost=0.15)), ("plain `trws`", rx.rules.trws)):
+            rounds = next(step.rounds for step in rx.steps(problem, rule, tol=None) if step.energy <= goal)
+            ours = round_time(problem, rule, rounds) * rounds
+            work = f"within 1% of expansion, {name}: {how}, {rounds} rounds"
+            yield Row(work, ours, "bkgco", theirs, faster=5 if rule.params["boost"] else None)
+
+
+@group
+def measuring():
+    """The time that measurement adds to a solve of 100 rounds on 1000 x 1000, from that run's own clock."""
+    lattice = rx.Lattice((1000, 1000))
+    initial, table = random_inputs(lattice, 8)
+    problems = {
+        "rhz": rx.Problem.from_probabilities(lattice, initial, table),
+        "trws": rx.Problem.from_costs(lattice, initial, rx.Potts(0.05)),
+    }
+    for rule, problem in problems.items():
+        runs = []
+        for _ in range(4):
+            result = rx.solve(problem, rule, max_rounds=100, tol=None)
+            seconds, measured = result.history["seconds"][1:], ~np.isnan(result.history["flips"][1:])
+            added = result.measurements["time"]["measure"]["seconds"] + (seconds[measured] - np.median(seconds)).sum()
+            runs.append((sum(phase["seconds"] for phase in result.measurements["time"].values()), added))
+        whole, added = min(runs)
+        yield Row(f"measurement in 100 `{rule}` rounds, 8 labels", added, "the whole run", whole, within=0.1)
 
 
 def one_rank_and_two(rule):

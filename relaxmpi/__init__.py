@@ -10,6 +10,7 @@ from relaxmpi.parallel import failure as _failure
 
 _HOMES = {
     "Graph": "model.graph",
+    "Hardware": "hardware.machine",
     "InputError": "model.errors",
     "Lattice": "model.lattice",
     "Potts": "model.tables",
@@ -19,13 +20,18 @@ _HOMES = {
     "Step": "rules.rule",
     "TruncatedLinear": "model.tables",
     "TruncatedQuadratic": "model.tables",
+    "estimate_coefficients": "solvers.coefficients",
+    "generate": "model.generate",
     "load": "formats.problems",
+    "load_graph": "formats.graphs",
     "load_result": "model.result",
+    "plot": "report.plots",
+    "resume": "solvers.resume",
     "rule": "rules.rule",
     "solve": "solvers.solve",
     "steps": "solvers.solve",
 }
-_MODULES = ("apps", "ops", "rules")
+_MODULES = ("apps", "constraints", "ops", "rules", "studies")
 __all__ = [*_HOMES, *_MODULES]
 
 

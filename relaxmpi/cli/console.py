@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 from time import perf_counter
 
+from relaxmpi.cli.flags import Flags
 from relaxmpi.model.result import Result
 from relaxmpi.rules.rule import Row
 
@@ -31,7 +31,8 @@ class Progress:
             )
 
 
-def print_result(result: Result, folder: Path) -> None:
+def conclude(result: Result, flags: Flags) -> None:
+    """On rank 0, once the run folder is whole."""
     ranks = f"{result.ranks} rank{'s' * (result.ranks > 1)}"
     lines = {"rule": f"{result.rule}, {result.rounds} rounds on {ranks}, stop reason {result.stop_reason}"}
     lines |= {"conversion": result.conversion or "", "energy": f"{result.energy:.10g}"}
@@ -49,6 +50,6 @@ def print_result(result: Result, folder: Path) -> None:
     if result.ranks > 1 and (locality := result.measurements.get("locality")):
         sent = f"{locality['bytes_per_round']} bytes in {locality['messages_per_round']} messages a round"
         lines["traffic"] = f"{locality['cut_edges']} cut edges, {sent}; imbalance {phases['compute']['imbalance']:.2f}"
-    lines["run folder"] = str(folder)
+    lines["run folder"] = str(flags.out)
     width = max(map(len, lines))
     print("\n".join(f"{name:{width}}  {text}" for name, text in lines.items() if text), flush=True)

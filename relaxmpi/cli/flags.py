@@ -29,6 +29,13 @@ class Flags:
     init: Annotated[Path | None, Option(help="Labels (.npy) to start from, or a run folder to go on from.")] = None
     schedule: Annotated[str | None, Option(metavar="NAME", help="lockstep, colored or sweep.")] = None
     partition: Annotated[str | None, Option(help="blocks, metis, random, a grid like 2x3, or a .npy of ranks.")] = None
+    hardware: Annotated[Path | None, Option(metavar="TOML", help="Run on this model of a machine.")] = None
+    stop: Annotated[str | None, Option(metavar="NAME", help="The criterion that --tol applies to.")] = None
+    keep: Annotated[str | None, Option(metavar="NAME", help="Return the last round, or the best by a measure.")] = None
+    truth: Annotated[Path | None, Option(help="True labels (.npy), for accuracy by round.")] = None
+    checkpoint_every: Annotated[int | None, Option(min=0, help="Rounds between checkpoints; 0 for none.")] = None
+    wall_time: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Checkpoint before this ends.")] = None
+    dry_run: Annotated[bool, Option("--dry-run", help="Only predict memory, disk and time.")] = False
     measure_every: Annotated[int | None, Option(min=1, help="Measure on every so many rounds.")] = None
     time_limit: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Stop after this long.")] = None
     dtype: Annotated[str | None, Option(metavar="TYPE", help="float32 or float64, for the state.")] = None
@@ -38,6 +45,8 @@ class Flags:
     save_problem: Annotated[
         str | None, Option(metavar="[PATH]", help="Save the problem, by default in DIR/problem.")
     ] = None
+    report: Annotated[bool, Option("--report/--no-report", help="Also write report.html.")] = False
+    json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from relaxmpi.cli.console import Progress, print_result
+from relaxmpi.cli.console import Progress, conclude
 from relaxmpi.cli.flags import Flags
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.result import Result, check_unfinished, load_result
@@ -21,7 +21,21 @@ from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import world_of
 from relaxmpi.solvers.catalog import find
 
-_PASSED_ON = ("max_rounds", "seed", "schedule", "measure_every", "time_limit", "dtype", "gather", "overlap")
+_PASSED_ON = (
+    "max_rounds",
+    "seed",
+    "schedule",
+    "measure_every",
+    "time_limit",
+    "dtype",
+    "gather",
+    "overlap",
+    "hardware",
+    "stop",
+    "keep",
+    "checkpoint_every",
+    "wall_time",
+)
 
 
 def _parameter(text: str) -> tuple[str, Any]:
@@ -74,6 +88,8 @@ class Job:
             options["partition"] = _partition(flags.partition)
         if flags.init is not None:
             options["init"] = load_result(flags.init) if flags.init.is_dir() else read_array(flags.init)
+        if flags.truth is not None:
+            options["truth"] = read_array(flags.truth)
         if not flags.quiet:
             options["progress"] = Progress()
         return options
@@ -94,7 +110,7 @@ class Job:
             if self.world.rank == 0:
                 if flags.save_problem is not None and result.problem is not None:
                     result.problem.save(flags.save_problem or self.out / "problem")
-                print_result(result, self.out)
+                conclude(result, flags)
 
 
 def _gathered(job: Job, result: Result) -> dict[str, Any]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
+from pkgutil import iter_modules
 
 import typer
 
+from relaxmpi.cli import commands
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import launched_ranks
 
-# Each is the function of that name in the module of that name.
-COMMANDS = ("demo", "solve", "stereo")
+COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 BAD_INPUT = 2
 
 
@@ -23,7 +24,7 @@ def _application(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
     app.callback()(_overview)
     for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
-        app.command(name)(getattr(import_module(f"relaxmpi.cli.{name}"), name))
+        app.command(name)(getattr(import_module(f"relaxmpi.cli.commands.{name}"), name))
     return app
 
 

@@ -15,6 +15,7 @@ from relaxmpi.engine import passes, template
 from relaxmpi.engine.clock import Clock
 from relaxmpi.engine.exchange import Exchange
 from relaxmpi.engine.inputs import Inputs
+from relaxmpi.engine.options import Options
 from relaxmpi.engine.tally import Tally
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.layout import Ids, Layout
@@ -33,8 +34,10 @@ _traced: dict[Hashable, Kernel] = {}
 class Machine:
     """Everything here is collective."""
 
-    def __init__(self, rule: Rule, inputs: Inputs, layout: Layout, world: World, clock: Clock, overlap: bool) -> None:
-        self.rule, self.layout, self.world, self.clock, self.overlap = rule, layout, world, clock, overlap
+    def __init__(
+        self, rule: Rule, inputs: Inputs, layout: Layout, world: World, clock: Clock, options: Options
+    ) -> None:
+        self.rule, self.layout, self.world, self.clock, self.options = rule, layout, world, clock, options
         self.build, self.arguments = inputs.build, inputs.arguments
         self.exchange, self.tally = Exchange(layout, world, clock), Tally(self.arguments)
         self.spaces = dict.fromkeys(["labels", "state", *(step.writes for step in rule.steps)], "node")
@@ -134,13 +137,13 @@ class Machine:
                 ]
                 moving = [pair for pair in halos if not pair[0].empty]
                 self._visit(kernel, phase.boundary)
-                if moving and self.overlap:
+                if moving and self.options.overlap:
                     clock.charge("compute")
                     exchange.begin(moving)
                 self._visit(kernel, phase.interior)
                 clock.charge("compute")
                 if moving:
-                    if not self.overlap:
+                    if not self.options.overlap:
                         exchange.begin(moving)
                     exchange.end(moving)
             self._swap(kernel)

@@ -22,6 +22,13 @@ class Options:
     init: Any = None
     schedule: str | None = None
     partition: Any = None
+    hardware: Any = None
+    stop: Any = None
+    keep: Any = None
+    truth: Any = None
+    checkpoint: Any = None
+    checkpoint_every: int | None = None
+    wall_time: float | None = None
     measure_every: int | None = None
     time_limit: float | None = None
     dtype: Any = None
@@ -32,6 +39,8 @@ class Options:
     def __post_init__(self) -> None:
         self._check("max_rounds", Integral, 0)
         self._check("measure_every", Integral, 1)
+        self._check("checkpoint_every", Integral, 0)
+        self._check("wall_time", Real, 0)
         self._check("time_limit", Real, 0)
         if self.tol != "auto":
             self._check("tol", Real, 0)
@@ -53,5 +62,6 @@ class Options:
         given = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "progress"}
         given["init"] = None if self.init is None else "result" if hasattr(self.init, "pieces") else "labels"
         given["partition"] = "given" if np.size(self.partition) > 3 else np.asarray(self.partition).tolist()
+        given["truth"] = None if self.truth is None else "given"
         given["dtype"] = None if self.dtype is None else np.dtype(self.dtype).name
         return given

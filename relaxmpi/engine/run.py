@@ -31,6 +31,8 @@ from relaxmpi.rules.rule import Row, Rule
 class Run:
     """All ranks make one, call `advance` until there is a `stop_reason`, take the `result`, and `close` it."""
 
+    machine_type = Machine
+
     def __init__(self, problem: Problem, rule: Rule, options: Options, world: World) -> None:
         self.problem, self.rule, self.options, self.world = problem, rule, options, world
         self.clock = Clock()
@@ -43,7 +45,7 @@ class Run:
             self.partition = checked_partition(problem.graph, options.partition, world.size)
         layout = deal(problem, self.schedule, self.partition, world)
         self.inputs = Inputs(problem, rule, layout, world, self.schedule, options.dtype)
-        self.machine = Machine(rule, self.inputs, layout, world, self.clock, options.overlap)
+        self.machine = self.machine_type(rule, self.inputs, layout, world, self.clock, options)
         self.machine.arguments["seed"] = options.seed
         self.tol = rule.tol if options.tol == "auto" else options.tol
         self.max_rounds = rule.max_rounds if options.max_rounds is None else options.max_rounds

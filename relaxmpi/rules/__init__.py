@@ -1,8 +1,24 @@
-"""The built-in rules. Each is a `Rule`; call it with parameters to change them."""
+"""The built-in rules: every `Rule` in a module of this folder. Call one with parameters to change them."""
 
-from relaxmpi.rules.discrete import discrete
-from relaxmpi.rules.icm import icm
-from relaxmpi.rules.rhz import rhz
-from relaxmpi.rules.trws import trws
+from importlib import import_module
+from typing import Any
 
-__all__ = ["discrete", "icm", "rhz", "trws"]
+from relaxmpi.model.exports import modules_of
+from relaxmpi.rules.rule import Rule
+
+_modules = modules_of(__name__, __path__)
+BUILT_IN = {
+    name: item
+    for module in _modules
+    for name, item in vars(module).items()
+    if isinstance(item, Rule) and item.name == name
+}
+globals().update(BUILT_IN)
+
+
+def __getattr__(name: str) -> Any:
+    """Users name plans as they name rules, although plans are built on top of this folder."""
+    known = {} if name.startswith("_") else import_module("relaxmpi.solvers.catalog").catalog()
+    if name not in known:
+        raise AttributeError(f"there is no rule {name!r}")
+    return known[name]

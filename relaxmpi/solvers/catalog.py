@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
-from relaxmpi import rules
+from relaxmpi import rules, solvers
 from relaxmpi.model.conversions import convertible
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.exports import modules_of
 from relaxmpi.model.problem import Problem
 from relaxmpi.rules.rule import Rule
-from relaxmpi.solvers.auto import auto
 from relaxmpi.solvers.plan import Plan
 
-PLANS = (auto,)
 
-
+@cache
 def catalog() -> dict[str, Rule | Plan]:
-    built_in = (getattr(rules, name) for name in rules.__all__)
-    return {each.name: each for each in (*PLANS, *built_in) if isinstance(each, Rule | Plan)}
+    """Every `Plan` in a module of this folder, and the built-in rules."""
+    modules = modules_of(solvers.__name__, solvers.__path__)
+    plans = {
+        name: item for m in modules for name, item in vars(m).items() if isinstance(item, Plan) and item.name == name
+    }
+    return {**plans, **rules.BUILT_IN}
 
 
 def find(rule: Any) -> Rule | Plan:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from relaxmpi.engine.options import Options
-from relaxmpi.engine.run import Run
+from relaxmpi.engine.start import start_run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
@@ -33,6 +33,10 @@ class Plan:
 
 def carry_out(rule: Rule | Plan, problem: Problem, options: Options, world: World) -> Result:
     """Collective."""
+    if isinstance(rule, Plan) and options.hardware is not None:
+        if rule.local_rule is None:
+            raise InputError(f"rule {rule.name} is a plan of several runs, but hardware runs one local rule")
+        rule = rule.local_rule(problem)
     if isinstance(rule, Plan):
         return rule.function(problem, options, world, **rule.params)
-    return Run(problem, rule, options, world).finish()
+    return start_run(problem, rule, options, world).finish()

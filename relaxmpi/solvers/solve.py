@@ -12,6 +12,7 @@ import numpy as np
 
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
+from relaxmpi.engine.start import start_run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
@@ -58,7 +59,7 @@ def steps(problem: Problem, rule: Any = "auto", *, comm: Any = None, **options: 
         if chosen.local_rule is None:
             raise InputError(f"rule {chosen.name} is a plan of several runs, so it has no steps: use solve")
         chosen = chosen.local_rule(problem)
-    return _steps(Run(problem, chosen, replace(settings, measure_every=settings.measure_every or 1), world))
+    return _steps(start_run(problem, chosen, replace(settings, measure_every=settings.measure_every or 1), world))
 
 
 def _steps(run: Run) -> Iterator[Result]:

@@ -6,8 +6,8 @@ import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from relaxmpi.cli.commands.stereo import write_disparity
 from relaxmpi.cli.flags import solving_command
-from relaxmpi.cli.stereo import write_disparity
 from relaxmpi.parallel.launch import find_mpiexec
 
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ def demo(job: Job) -> None:
     import numpy as np
     from skimage.data import stereo_motorcycle
 
-    import relaxmpi as rx
+    from relaxmpi.apps.stereo import stereo
     from relaxmpi.formats.images import write_image
 
     with job.world.together():
         left, right, truth = stereo_motorcycle()
-    result = rx.apps.stereo(left, right, DISPARITIES, **MODEL, **job.options | {"gather": True})
+    result = stereo(left, right, DISPARITIES, **MODEL, **job.options | {"gather": True})
     errors = np.abs(result.labels - truth)[np.isfinite(truth)]
     result.details |= {
         "mean_error_in_pixels": float(errors.mean()),

@@ -50,7 +50,7 @@ def numpy_rhz(graph, state, table):
         grown *= 1 / grown.sum(axis=0)
 
     ways = [lambda: finish(mean @ flat, flat)]
-    if isinstance(graph, rx.Lattice):
+    if len(graph.shape) == 2 and not any(graph.periodic):
         planes = np.ascontiguousarray(np.moveaxis(state, -1, 0))
         ways += [by_plane, lambda: finish(np.moveaxis(add_neighbors(np.moveaxis(state, -1, 0)), 0, -1), state)]
     return min(best_time(way, 2) for way in ways)

@@ -145,6 +145,10 @@ class Node:
         """The number of the round being made, from 1."""
         return self.code["round"]
 
+    def each_round(self, name: str, compute: Callable[[], Value]) -> Value:
+        """A value that depends only on parameters and the round, computed once for all nodes."""
+        return self.code.once(("each round", name, self.dtype), compute)
+
     @property
     def id(self) -> Value:
         if self.lanes.group > 1:

@@ -128,3 +128,18 @@ def softmax(scores: Value, otherwise: Value = 0.0) -> Value:
     """normalize(exp(scores)) without overflow; if every score is minus infinity, `otherwise`."""
     top = largest(scores)
     return normalize(exp(scores - where(top > -INFINITY, top, 0.0)), otherwise)
+
+
+def cumulative(vector: Value) -> Value:
+    """At each label, the sum up to and including it."""
+    vector = _vector(vector)
+    for doubling in range((len(vector) - 1).bit_length()):
+        vector = vector + vector.shift(1 << doubling)
+    return vector
+
+
+def pick(weights: Value, uniform: Value) -> Value:
+    """A label with probability proportional to its weight, given a uniform number such as `node.random()`."""
+    # Sums by doubling can rise by a rounding error at a label of weight 0, which must never be picked.
+    reached = where(weights > 0, cumulative(weights), -1.0)
+    return first(reached >= uniform * largest(reached))

@@ -1,0 +1,271 @@
+"""Edge lists: SNAP, CSV and TSV, with numbered or named nodes, and perhaps a header and weights."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import math
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.formats.listing import Fault, Listing, check_count, natural_names, quoted
+from relaxmpi.formats.numbered import read_gset
+from relaxmpi.formats.text import lines_of
+
+Row = tuple[int, list[str]]  # a line's number and its cells
+_SAMPLE = 200  # rows that settle the layout
+_ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
+_SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vertex|id)(id)?[1a]")
+_TARGET = re.compile(_ROLE.format("target|tgt|dst|dest|destination|to|end") + "|(node|vertex|id)(id)?[2b]")
+_WEIGHT = re.compile("(edge)?weights?")
+_NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
+_COMMENT = re.compile(r"\s*(?:%|#(?!\w)|//\s)")
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
+
+
+@dataclass
+class _Layout:
+    delimiter: str  # a space stands for any white space
+    skipped: int  # lines above the first edge
+    width: int
+    columns: list[int]  # source, target and perhaps weight
+    titles: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _rows(text: str, delimiter: str, skipped: int = 0, tags: bool = False) -> Iterator[Row]:
+    """Without comments, empty rows and empty cells at the end. With `tags`, #name is a node and no comment."""
+    lines: Iterable[str] = itertools.islice(lines_of(text), skipped, None)
+    lines = (
+        "" if line.lstrip()[:1] in "#%/" and (_COMMENT.match(line) or not (tags or "/" in line[:1])) else line
+        for line in lines
+    )
+    if delimiter == " ":
+        lines = (" ".join(line.partition(" #" + " " * tags)[0].split()) for line in lines)
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield skipped + reader.line_num, cells
+    except csv.Error as error:
+        raise Fault(f"a quote may be left open ({error})", skipped + reader.line_num) from None
+
+
+def _sample(text: str, delimiter: str, tags: bool) -> list[Row]:
+    return list(itertools.islice(_rows(text, delimiter, tags=tags), _SAMPLE))
+
+
+def _delimiter(text: str) -> str:
+    """The first that splits most lines. Names may hold spaces, and numbers commas, so those come last."""
+    lines = list(itertools.islice((line for line in lines_of(text) if line.strip()[:1] not in "#%"), _SAMPLE))
+    lines = [re.sub(r'"[^"]*"', "x", line.strip()) for line in lines or text[:9999].split("\n")]
+    for mark in "\t;,|":
+        if 2 * sum(mark in line for line in lines) > len(lines):
+            numbers = all(_NUMBER.fullmatch(word) for word in lines[-1].split())
+            spaced = " " in lines[-1] and not re.search(r",\s|\s,", lines[-1])
+            return " " if numbers and (spaced if mark == "," else mark == "\t" and "\t\t" not in text[:99]) else mark
+    return " "
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[\W_]", "", title.lower())
+
+
+def _find(pattern: re.Pattern[str], titles: list[str]) -> int | None:
+    return next((place for place, title in enumerate(titles) if pattern.fullmatch(_plain(title))), None)
+
+
+def _numeric(rows: list[Row], column: int) -> bool:
+    """Mostly, so that one bad cell is reported and does not change the layout."""
+    cells = [row[column] for _, row in rows if len(row) > column and row[column]]
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def _is_header(rows: list[Row], text: str, tabular: bool) -> bool:
+    first, rest = rows[0][1], rows[1:]
+    if any(_NUMBER.fullmatch(cell) for cell in first[:2]):
+        return False
+    if any(not _NUMBER.fullmatch(cell) and _numeric(rest, column) for column, cell in enumerate(first)):
+        return True
+    if not tabular or any(map(_NUMBER.fullmatch, first)):
+        return False
+    # Among names alone, a header is a pair that never comes back, where most names do.
+    seen = Counter(cell for _, row in rest for cell in row[:2])
+    alone = all(len(re.findall(rf"{re.escape(cell)}(?!\w)", text)) <= 1 for cell in first[:2] if len(cell) > 1)
+    return alone and not seen.keys() & set(first[:2]) and len(seen) < 2 * len(rest) and min(map(len, first[:2])) > 1
+
+
+def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: bool | None) -> _Layout:
+    for place, (number, cells) in enumerate(rows[:20] if header is not False else ()):
+        source, target = _find(_SOURCE, cells), _find(_TARGET, cells)
+        if source is not None and target is not None and (place == 0 or not _could_be_edges(rows[:place], cells)):
+            return _Layout(delimiter, number, len(cells), [source, target], cells)
+    notes, width = [], Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    while len(rows) > 1 and len(rows[0][1]) == 1 < width and not _NUMBER.fullmatch(rows[0][1][0]):
+        notes, rows = [f"the title on line {rows[0][0]} left out"], rows[1:]
+    number, cells = rows[0]
+    ends = [1, 2] if not cells[0] and len(cells) > 2 else [0, 1]  # pandas writes its index with no title
+    if header or (header is None and _is_header(rows, text, tabular)):
+        notes += [f"line {number}, {quoted(delimiter.join(cells))}, taken for a header"] * (header is None)
+        return _Layout(delimiter, number, max(width, len(cells), 2), ends, cells, notes)
+    return _Layout(delimiter, number - 1, max(width, 2), ends, notes=notes)
+
+
+def _could_be_edges(rows: list[Row], titles: list[str]) -> bool:
+    """A graph of steps may well have an edge from "start" to "end"."""
+    return all(len(cells) == len(titles) for _, cells in rows)
+
+
+def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int | None:
+    titles = layout.titles
+    if isinstance(wanted, str):
+        if wanted not in titles:
+            raise Fault(f"there is no column {wanted!r}" + (f", only {', '.join(titles)}" if titles else ""))
+        return titles.index(wanted)
+    if not wanted or (named := _find(_WEIGHT, titles)) is not None:
+        return named if wanted else None
+    rows = [row for row in rows if row[0] > layout.skipped]
+    if not titles:
+        return max(layout.columns) + 1 if _numeric(rows, max(layout.columns) + 1) else None
+    others = [place for place in range(len(titles)) if place not in layout.columns and _numeric(rows, place)]
+    likely = [place for place in others if not _NO_WEIGHT.fullmatch(_plain(titles[place]))]
+    if len(likely) == 1:
+        layout.notes.append(f"weights taken from column {quoted(titles[likely[0]])}")
+        return likely[0]
+    layout.notes += ["no column taken for weights"] * bool(likely)
+    return None
+
+
+def _weight(cell: str, line: int) -> float:
+    try:
+        value = float(cell)
+    except ValueError:
+        if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell):
+            raise Fault(f"the comma in {cell} may mark decimals or thousands: use a point or nothing", line) from None
+        spelled = cell.replace("\N{MINUS SIGN}", "-")
+        if re.fullmatch(r"-?[0-9]{1,3}(,[0-9]{3})+\.[0-9]+", spelled):
+            spelled = spelled.replace(",", "")
+        try:
+            value = float(spelled.replace(",", "."))
+        except ValueError:
+            value = math.nan
+    if not math.isfinite(value):
+        raise Fault(f"the weight {quoted(cell)} is no finite number" if cell else "the weight is missing", line)
+    return value
+
+
+def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
+    """Positions in rising order of id, and the ids."""
+    if ids.size and ids.min() >= 0 and ids.max() < 8 * ids.size:
+        used = np.zeros(ids.max() + 1, bool)
+        used[ids] = True
+        return (ids, range(len(used))) if used.all() else ((np.cumsum(used) - 1)[ids], np.flatnonzero(used).tolist())
+    names, positions = np.unique(ids, return_inverse=True)
+    return positions.reshape(ids.shape), names.tolist()
+
+
+def _read_numbers(text: str, layout: _Layout) -> Listing | None:
+    """NumPy's reader, for the large files: plain whole numbers, and weights. None if the file has anything else."""
+    marks = "\n \t" + layout.delimiter.strip()
+    if any(mark in text and re.search(re.escape(mark) + r"(?:0[0-9]|\+)", text) for mark in marks):
+        return None
+    if '"' in text or re.match(r"0[0-9]|\+", text) or not text.isascii():
+        return None
+    kinds = dict(zip(layout.columns, ("i8", "i8", "f8"), strict=False))
+    try:
+        table = np.loadtxt(
+            itertools.islice(lines_of(text), layout.skipped, None),
+            [(str(place), kinds.get(place, "U1")) for place in range(layout.width)],
+            comments="#" if layout.delimiter == " " else None,
+            delimiter=layout.delimiter.strip(" ") or None,
+            ndmin=1,
+        )
+    except ValueError:
+        return None
+    source, target, *weights = (table[str(place)] for place in layout.columns)
+    if weights and not np.isfinite(weights[0]).all():
+        return None
+    return Listing(*_by_number(np.column_stack([source, target])), weights[0].copy() if weights else None)
+
+
+def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
+    position: dict[str, int] = {}
+    ends, weights = array("q"), array("d")
+    source, target, *weighted = layout.columns
+    needed = max(layout.columns) + 1
+    for number, cells in rows:
+        if cells == layout.titles:  # files that were joined
+            continue
+        if len(cells) > layout.width and (layout.delimiter == " " or layout.titles or layout.width == needed):
+            raise Fault(f"expected {layout.width} values, not the {len(cells)} of {quoted(' '.join(cells))}", number)
+        cells += [""] * (needed - len(cells))
+        if not (cells[source] and cells[target]):
+            raise Fault(f"an edge needs two nodes, not {quoted(' '.join(cells).strip())}", number)
+        if "\n" in cells[source] or "\n" in cells[target]:
+            raise Fault("a name runs over several lines: a quote may be left open", number)
+        ends.append(position.setdefault(cells[source], len(position)))
+        ends.append(position.setdefault(cells[target], len(position)))
+        if weighted:
+            weights.append(_weight(cells[weighted[0]], number))
+    pairs, names = np.array(ends, np.int64).reshape(-1, 2), natural_names(list(position))
+    if names and isinstance(names[0], int):
+        pairs, names = _by_number(np.array(names, np.int64)[pairs])
+    return Listing(pairs, names, np.array(weights) if weighted else None)
+
+
+def _without_dicts(text: str) -> str:
+    """NetworkX ends each line with the edge's attributes, as a dict."""
+    weighted = "'weight': " in text
+
+    def weight(data: re.Match[str]) -> str:
+        found = re.search(r"'weight': (?:np\.\w+\()?([^,})]+)", data[0])
+        return f" {found[1] if found else 1}" * weighted
+
+    return re.sub(r" \{(?:'[^\n]*)?\}?$", weight, text, flags=re.MULTILINE)
+
+
+def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | None) -> Listing:
+    """`tabular` says that the name ends in .csv or .tsv, as those of files with a header do."""
+    if re.search(r"^\S+ \S+ \{(?:'.*)?\}$", text[:9999], re.MULTILINE):
+        text = _without_dicts(text)
+    delimiter = _delimiter(text)
+    tags = bool(re.search(rf"^[^#%\n][^{re.escape(delimiter)}\n]*{re.escape(delimiter)}#\w", text[:99999], re.M))
+    tags = (tags and delimiter != " ") or (tabular and len(re.findall(r"^#\w", text[:99999], re.M)) > 1)
+    if not (rows := _sample(text, delimiter, tags)):
+        raise Fault("there are no edges in it")
+    counts = rows[0][1]
+    has_counts = header is None and delimiter == " " and len(counts) == 2 and all(map(str.isdecimal, counts))
+    if has_counts and len(rows) > 1 and all(len(cells) == 3 for _, cells in rows[1:-1] or rows[1:]):
+        return read_gset(text)
+    layout = _layout(text, rows, delimiter, tabular, header)
+    if rows[-1][0] <= layout.skipped:
+        raise Fault("there are no edges in it")
+    if (column := _weight_column(layout, rows, weight)) is not None:
+        layout.columns.append(column)
+    listing = None if len({*layout.columns}) < len(layout.columns) else _read_numbers(text, layout)
+    listing = listing or _read_words(_rows(text, delimiter, layout.skipped, tags), layout)
+    listing.notes += layout.notes
+    if has_counts and _first_row_counts(listing):
+        return read_gset(text)
+    snap = re.search(r"^# *Nodes: *[0-9]+ +Edges: *([0-9]{1,18})", text[:9999], re.MULTILINE)
+    if snap and int(snap[1]) > len(listing.pairs):
+        check_count(int(snap[1]), len(listing.pairs), "edges", text.count("\n", 0, snap.start()) + 1)
+    return listing
+
+
+def _first_row_counts(listing: Listing) -> bool:
+    """As an edge, the counts would name a node beyond all others, whose id happens to be the number of other rows."""
+    pairs, names = listing.pairs, listing.names
+    if len(pairs) < 4 or not isinstance(names[0], int):
+        return False
+    return bool(names[pairs[0, 1]] == len(pairs) - 1 and pairs[0, 1] > pairs[0, 0] >= pairs[1:].max())

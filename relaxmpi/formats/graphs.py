@@ -1,0 +1,79 @@
+"""Opens a graph in whichever format its name or first lines show."""
+
+from __future__ import annotations
+
+import re
+from os import PathLike
+
+from relaxmpi.formats.edgelist import read_edge_list
+from relaxmpi.formats.listing import REPEATS, Fault, FileGraph, Listing
+from relaxmpi.formats.markup import GML_START, read_gml, read_graphml
+from relaxmpi.formats.numbered import read_dimacs, read_gset, read_matrix_market, read_metis
+from relaxmpi.formats.text import decoded, plain_suffix, read_bytes
+from relaxmpi.model.errors import InputError
+
+SUFFIXES = {
+    **dict.fromkeys((".col", ".clq", ".dimacs", ".gr"), "dimacs"),
+    **dict.fromkeys((".graph", ".metis", ".chaco"), "metis"),
+    **dict.fromkeys((".mtx", ".mm"), "mtx"),
+    **dict.fromkeys((".graphml", ".xml"), "graphml"),
+    ".gml": "gml",
+}
+_NUMBERED = {"dimacs": read_dimacs, "gset": read_gset, "metis": read_metis, "mtx": read_matrix_market}
+FORMATS = ("edges", "gml", "graphml", *_NUMBERED)
+_SIGNS = {
+    "mtx": re.compile(r"\A\s*%+MatrixMarket", re.IGNORECASE),
+    "graphml": re.compile(r"\A\s*<(?:\?xml|graphml)"),
+    "gml": GML_START,
+    "dimacs": re.compile(r"^p[ \t]+[a-z]+[ \t]+[0-9]+[ \t]+[0-9]+\s+[ceanv][ \t]", re.MULTILINE),
+}
+
+
+def _listing(
+    path: str | PathLike[str], format: str | None, weight: str | bool, header: bool | None, encoding: str | None
+) -> Listing:
+    suffix, content = plain_suffix(path), read_bytes(path)
+    if (format or SUFFIXES.get(suffix)) == "graphml":  # XML declares its own encoding
+        return read_graphml(content.lstrip(), weight)
+    text = decoded(content, path, encoding)
+    del content
+    shown = (name for name, sign in _SIGNS.items() if sign.search(text, 0, 1 << 16))
+    format = format or next(shown, SUFFIXES.get(suffix, "edges"))
+    if format == "edges":
+        return read_edge_list(text, suffix in (".csv", ".tsv"), weight, header)
+    if format in _NUMBERED:
+        if isinstance(weight, str):
+            raise Fault(f"this format does not name its values, so there is no {weight!r}")
+        return _NUMBERED[format](text)
+    return read_gml(text, weight) if format == "gml" else read_graphml(text.lstrip().encode(), weight)
+
+
+def load_graph(
+    path: str | PathLike[str],
+    format: str | None = None,
+    *,
+    weight: str | bool | None = True,
+    header: bool | None = None,
+    repeats: str = "mean",
+    encoding: str | None = None,
+) -> FileGraph:
+    """Read a graph file, plain or compressed. The graph has the file's `names`, `weights` and `node_data`.
+
+    Self-loops are left out and repeated edges merged, whichever way they point; `graph.notes` reports both.
+
+    format: "edges", "dimacs", "gset", "metis", "mtx", "graphml" or "gml", where the file does not show it.
+    weight: the column or attribute that holds the weights, or False for none.
+    header: whether an edge list starts with a row of titles, where its content does not show it.
+    repeats: "mean", "sum", "max" or "first": the weight of an edge that is listed more than once.
+    encoding: of a file that is not Unicode, such as "cp1252".
+    """
+    for name, value, known in (("format", format or "edges", FORMATS), ("repeats", repeats, REPEATS)):
+        if value not in known:
+            raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+    try:
+        listing = _listing(path, format, weight or False, header, encoding)
+    except Fault as fault:
+        raise InputError(f"{path}{f', line {fault.line}' if fault.line else ''}: {fault.cause}") from None
+    if not weight:
+        listing.weights = None
+    return FileGraph(listing, repeats)

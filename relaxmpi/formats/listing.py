@@ -1,0 +1,112 @@
+"""The edges of a graph file as they are listed, and the simple graph that they make."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.graph import Graph
+
+REPEATS = ("mean", "sum", "max", "first")
+MAX_UNLISTED_NODES = 1 << 20  # that a header may declare beyond what the edges could touch
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE_AS_REAL = re.compile(r"(0|[1-9][0-9]{0,14})(\.0+)?|[0-9]\.[0-9]+e\+(0[0-9]|1[0-4])")
+
+
+class Fault(Exception):
+    """What is wrong with a file. `load_graph` adds the file's name."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        self.cause, self.line = cause, line
+
+
+@dataclass
+class Listing:
+    pairs: NDArray[np.int64]  # positions in `names`
+    names: Sequence[Hashable]
+    weights: NDArray[np.float64] | None = None
+    node_data: dict[str, list[Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    oriented: bool = True
+    mirrored: bool = False  # the format lists each edge at both ends, which is no repeat
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
+
+
+def natural_names(words: Sequence[str]) -> list[Any]:
+    """Numbers if every word is a whole number, even as 3.0; otherwise the words, so that 007 is not 7."""
+    if all(map(_WHOLE.fullmatch, words)):
+        return list(map(int, words))
+    if all(_WHOLE_AS_REAL.fullmatch(word) and float(word).is_integer() for word in words):
+        return [int(float(word)) for word in words]
+    return list(words)
+
+
+def declared_names(count: int, edges: int, line: int, first: int = 1) -> range:
+    if count > 2 * edges + MAX_UNLISTED_NODES:
+        limit = f"the limit is {MAX_UNLISTED_NODES} nodes on no edge"
+        raise Fault(f"the header declares {count} nodes for {counted(edges, 'edge')}, but {limit}", line)
+    return range(first, first + count)
+
+
+def check_count(declared: int, found: int, things: str, line: int) -> None:
+    if declared != found:
+        hint = ": it may be cut off" if found < declared else ""
+        raise Fault(f"the header declares {declared} {things}, but the file has {found}{hint}", line)
+
+
+class FileGraph(Graph):
+    """A graph with what else its file held. Each pair of nodes is joined once, as it was first listed.
+
+    `weights` has a value per row of `edges()`, or is None. `node_data` has a list per node attribute. `repeats` and
+    `self_loops` count the entries that were merged and left out, and `notes` says so in words.
+    """
+
+    def __init__(self, listing: Listing, repeats: str = "mean") -> None:
+        count, pairs = len(listing.names), listing.pairs
+        proper = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
+        keys = (np.minimum(*pairs.T) * count + np.maximum(*pairs.T))[proper]
+        order = np.argsort(keys)
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        firsts = np.minimum.reduceat(proper[order], starts)
+        kept = np.zeros(len(pairs), bool)
+        kept[firsts] = True
+        super().__init__(pairs[kept], count)
+        self.names = None if listing.names == range(count) else list(listing.names)
+        self.oriented, self.node_data = listing.oriented, listing.node_data
+        self.self_loops = len(pairs) - len(proper)
+        self.repeats = len(proper) // (1 + listing.mirrored) - self.num_edges
+        self.notes = [f"{counted(self.repeats, 'repeated edge')} merged"] if self.repeats else []
+        self.weights: NDArray[np.float64] | None = None
+        if listing.weights is not None:
+            merged = listing.weights.copy()
+            if self.repeats:
+                values = listing.weights[proper][np.argsort(keys, kind="stable")]
+                merged[firsts] = self._merged(values, starts, repeats) / (1 + (listing.mirrored and repeats == "sum"))
+            self.weights = merged[kept]
+        self.notes += [f"{counted(self.self_loops, 'self-loop')} left out"] * bool(self.self_loops) + listing.notes
+
+    def _merged(self, values: NDArray[np.float64], starts: NDArray[np.intp], repeats: str) -> NDArray[np.float64]:
+        least, most, total = (fold.reduceat(values, starts) for fold in (np.minimum, np.maximum, np.add))
+        if differing := int(np.count_nonzero(least != most)):
+            self.notes.append(f"the {repeats} taken for {counted(differing, 'edge')} with differing weights")
+        mean = np.where(least == most, most, total / np.diff(starts, append=len(values)))
+        return np.asarray({"mean": mean, "sum": total, "max": most, "first": values[starts]}[repeats])
+
+    def describe(self) -> str:
+        edges = counted(self.num_edges, "edge" if self.weights is None else "weighted edge")
+        return "; ".join([f"{counted(self.num_nodes, 'node')}, {edges}", *self.notes])
+
+    def __repr__(self) -> str:
+        return f"Graph({self.describe()})"

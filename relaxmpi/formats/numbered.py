@@ -1,0 +1,172 @@
+"""Graph files whose header counts the nodes, which are numbered from 1: DIMACS, G-set, Matrix Market and METIS."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from array import array
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.formats.listing import Fault, Listing, check_count, declared_names, quoted
+from relaxmpi.formats.text import lines_of
+
+Lines = Iterator[tuple[int, str]]
+_BATCH = 1 << 15
+
+
+def _content(text: str, comments: str) -> Lines:
+    for number, line in enumerate(lines_of(text), 1):
+        if (line := line.strip()) and line[0] not in comments:
+            yield number, line
+
+
+def _header(line: tuple[int, str], pattern: str, expected: str) -> list[int]:
+    """`pattern` has N for a count."""
+    found = re.fullmatch(pattern.replace("N", "([0-9]{1,18})").replace(" ", r"\s+"), line[1], re.IGNORECASE)
+    if found is None:
+        raise Fault(f"expected {expected}, not {quoted(line[1])}", line[0])
+    return [int(group or 0) for group in found.groups()]
+
+
+def _numbers(lines: list[str], width: int) -> NDArray[np.float64] | None:
+    try:
+        rows = np.loadtxt(lines, ndmin=2, comments=None) if all(map(str.strip, lines)) else None
+    except ValueError:
+        return None
+    return rows if rows is not None and rows.shape[1] == width and np.isfinite(rows).all() else None
+
+
+def _table(lines: Lines, widths: tuple[int, ...]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Rows of numbers, all as wide as the first, and the line of each."""
+    parts, places = [], []
+    while batch := list(itertools.islice(lines, _BATCH)):
+        if (width := len(batch[0][1].split())) in widths:
+            widths = (width,)
+        rows = _numbers([line for _, line in batch], widths[0])
+        if rows is None:
+            number, line = next(item for item in batch if _numbers([item[1]], widths[0]) is None)
+            raise Fault(f"expected {' or '.join(map(str, widths))} numbers, not {quoted(line.strip())}", number)
+        parts.append(rows)
+        places.append(np.array([number for number, _ in batch]))
+    return np.concatenate(parts or [np.zeros((0, widths[0]))]), np.concatenate(places or [np.zeros(0, np.int64)])
+
+
+def _positions(ids: NDArray[np.float64], names: range, line_of: Callable[[int], int]) -> NDArray[np.int64]:
+    wrong = (ids < names.start) | (ids >= names.stop) | (ids != np.floor(ids))
+    if wrong.any():
+        place = tuple(np.argwhere(wrong)[0])
+        cause = f"there is no node {ids[place]:.15g}: the header declares {names.start} to {names.stop - 1}"
+        raise Fault(cause, int(line_of(place[0])))
+    return ids.astype(np.int64) - names.start
+
+
+def _listing(rows: NDArray[np.float64], places: NDArray[np.int64], names: range) -> Listing:
+    weights = rows[:, 2].copy() if rows.shape[1] > 2 else None
+    return Listing(_positions(rows[:, :2], names, places.item), names, weights)
+
+
+def read_dimacs(text: str) -> Listing:
+    lines = _content(text, "cC#%")
+    header = next(lines, (1, ""))
+    nodes, edges = _header(header, "p [a-z]+ N N", "a line like 'p edge NODES EDGES'")
+
+    def edge_lines() -> Lines:
+        for number, line in lines:
+            if line[0] in "eaEA":
+                yield number, line[1:]
+            elif line[0] not in "ndvx":  # weights of nodes, and how the graph was made
+                raise Fault(f"expected an edge like 'e 1 2', not {quoted(line)}", number)
+
+    rows, places = _table(edge_lines(), (2, 3))
+    listing = _listing(rows, places, declared_names(nodes, len(rows), header[0]))
+    if edges != len(rows):  # published files count an edge once or twice, whichever way they list it
+        distinct = len(np.unique(np.sort(listing.pairs) @ [nodes, 1]))
+        if edges == 2 * distinct == 2 * len(rows):
+            listing.notes.append(f"the header's {edges} taken to count each edge twice")
+        elif edges != distinct:
+            check_count(edges, len(rows), "edges", header[0])
+    return listing
+
+
+def read_gset(text: str) -> Listing:
+    lines = _content(text, "#%")
+    header = next(lines, (1, ""))
+    nodes, edges = _header(header, "N N", "the counts of nodes and edges")
+    rows, places = _table(lines, (2, 3))
+    check_count(edges, len(rows), "edges", header[0])
+    first = 0 if (rows[:, :2] == 0).any() else 1
+    return _listing(rows, places, declared_names(nodes, edges, header[0], first))
+
+
+def read_matrix_market(text: str) -> Listing:
+    """SciPy's reader allocates what the header asks for, and takes 1,5 for 1, so NumPy's reads the entries."""
+    banner = next(_content(text, ""), (1, ""))
+    words = banner[1].lower().split()
+    widths = {"pattern": 0, "complex": 2, "real": 1, "double": 1, "integer": 1}
+    if len(words) != 5 or words[2] not in ("coordinate", "array") or words[3] not in widths:
+        raise Fault("expected a line like '%%MatrixMarket matrix coordinate real general'", banner[0])
+    lines, sparse = _content(text, "%"), words[2] == "coordinate"
+    header = next(lines, (banner[0], ""))
+    nodes, columns, *entries = _header(header, "N N N" if sparse else "N N", "the size of the matrix")
+    if nodes != columns:
+        raise Fault(f"an adjacency matrix must be square, not {nodes} by {columns}", header[0])
+    rows, places = _table(lines, (2 * sparse + widths[words[3]] or 1,))
+    if sparse:
+        check_count(entries[0], len(rows), "entries", header[0])
+    else:
+        general, skew = words[4] == "general", words[4] == "skew-symmetric"
+        check_count(nodes**2 if general else nodes * (nodes + 1 - 2 * skew) // 2, len(rows), "entries", header[0])
+        column, row = np.divmod(np.arange(nodes**2), nodes) if general else np.triu_indices(nodes, int(skew))
+        rows = np.column_stack([row + 1, column + 1, rows])
+    if words[3] == "complex":
+        rows = np.column_stack([rows[:, :2], np.hypot(rows[:, 2], rows[:, 3])])
+    linked = rows[:, 2:].all(axis=1)
+    return _listing(rows[linked], places[linked], declared_names(nodes, len(rows), header[0]))
+
+
+def _adjacency(text: str, after: int, nodes: int) -> tuple[NDArray[np.float64], list[int], list[int]]:
+    """All numbers below the header, how many each node's line has, and its place. An empty line is a node too."""
+    values, counts, places = array("d"), list[int](), list[int]()
+    for number, line in itertools.islice(enumerate(lines_of(text), 1), after, None):
+        if "%" in line and line.lstrip().startswith("%"):
+            continue
+        words = line.split()
+        if len(counts) < nodes:
+            try:
+                values.extend(map(int, words))
+            except (ValueError, OverflowError):
+                raise Fault(f"expected whole numbers, not {quoted(line.strip())}", number) from None
+            counts.append(len(words))
+            places.append(number)
+        elif words:
+            raise Fault(f"the header declares {nodes} nodes, but there are more lines, and an empty one counts", number)
+    return np.asarray(values), counts, places
+
+
+def read_metis(text: str) -> Listing:
+    header = next(_content(text, "%"), (1, ""))
+    nodes, edges, code, constraints = _header(header, "N N(?: ([01]{1,3})(?: N)?)?", "a METIS header, 'NODES EDGES'")
+    sizes, node_weights, weighted = (digit == "1" for digit in f"{code:03}")
+    leading, stride = sizes + node_weights * (constraints or 1), 1 + weighted
+    values, lengths, places = _adjacency(text, header[0], nodes)
+    if len(lengths) == nodes - 1 and not leading:  # editors drop an empty last line
+        lengths.append(0)
+    check_count(nodes, len(lengths), "nodes", header[0])
+    counts, names = np.array(lengths, np.int64), range(1, nodes + 1)
+    if (odd := (counts < leading) | ((counts - leading) % stride > 0)).any():
+        raise Fault(f"the line lacks a weight that the header's format {code} asks for", places[odd.argmax()])
+    within = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
+    ports = values[within >= leading].reshape(-1, stride)
+    check_count(2 * edges, len(ports), "edge ends", header[0])
+    first = np.repeat(np.arange(nodes), (counts - leading) // stride)
+    second = _positions(ports[:, 0], names, lambda port: places[first[port]])
+    forward, backward = first * nodes + second, second * nodes + first
+    if not np.array_equal(np.sort(forward), np.sort(backward)):
+        listed, wanted = np.sort(forward), np.sort(backward)
+        node, other = divmod(int(np.minimum(listed, wanted)[(listed != wanted).argmax()]), nodes)
+        raise Fault(f"only one of nodes {node + 1} and {other + 1} lists their edge", places[min(node, other)])
+    weights = ports[:, 1].copy() if weighted else None
+    return Listing(np.column_stack([first, second]), names, weights, mirrored=True)

@@ -6,6 +6,7 @@ import csv
 import itertools
 import math
 import re
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.listing import Fault, Listing, check_count, natural_names, quoted
+from relaxmpi.formats.listing import Fault, Listing, check_count, is_whole, natural_names, quoted
 from relaxmpi.formats.numbered import read_gset
 from relaxmpi.formats.text import lines_of
 
@@ -26,7 +27,9 @@ _SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vert
 _TARGET = re.compile(_ROLE.format("target|tgt|dst|dest|destination|to|end") + "|(node|vertex|id)(id)?[2b]")
 _WEIGHT = re.compile("(edge)?weights?")
 _NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
-_COMMENT = re.compile(r"\s*(?:%|#(?!\w)|//\s)")
+_MISSING = re.compile(r"nan|-?inf|n/?a|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*(?:%|//\s|```|#(?!N/A|[A-Z/0]+[!?]))")
+_TAG = re.compile(r"\s*#\w")
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 
 
@@ -43,10 +46,7 @@ class _Layout:
 def _rows(text: str, delimiter: str, skipped: int = 0, tags: bool = False) -> Iterator[Row]:
     """Without comments, empty rows and empty cells at the end. With `tags`, #name is a node and no comment."""
     lines: Iterable[str] = itertools.islice(lines_of(text), skipped, None)
-    lines = (
-        "" if line.lstrip()[:1] in "#%/" and (_COMMENT.match(line) or not (tags or "/" in line[:1])) else line
-        for line in lines
-    )
+    lines = ("" if _COMMENT.match(line) and not (tags and _TAG.match(line)) else line for line in lines)
     if delimiter == " ":
         lines = (" ".join(line.partition(" #" + " " * tags)[0].split()) for line in lines)
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
@@ -67,7 +67,7 @@ def _sample(text: str, delimiter: str, tags: bool) -> list[Row]:
 
 def _delimiter(text: str) -> str:
     """The first that splits most lines. Names may hold spaces, and numbers commas, so those come last."""
-    lines = list(itertools.islice((line for line in lines_of(text) if line.strip()[:1] not in "#%"), _SAMPLE))
+    lines = list(itertools.islice((line for line in lines_of(text) if line.strip()[:1] not in "#%`"), _SAMPLE))
     lines = [re.sub(r'"[^"]*"', "x", line.strip()) for line in lines or text[:9999].split("\n")]
     for mark in "\t;,|":
         if 2 * sum(mark in line for line in lines) > len(lines):
@@ -114,7 +114,9 @@ def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: b
     while len(rows) > 1 and len(rows[0][1]) == 1 < width and not _NUMBER.fullmatch(rows[0][1][0]):
         notes, rows = [f"the title on line {rows[0][0]} left out"], rows[1:]
     number, cells = rows[0]
-    ends = [1, 2] if not cells[0] and len(cells) > 2 else [0, 1]  # pandas writes its index with no title
+    filled = [place for place in range(width) if any(row[place : place + 1] > [""] for _, row in rows)]
+    indexed = not cells[0] and len(cells) > 2 and not any(map(_NUMBER.fullmatch, cells))  # as pandas writes it
+    ends = [1, 2] if indexed else filled[:2] if len(filled) > 1 else [0, 1]
     if header or (header is None and _is_header(rows, text, tabular)):
         notes += [f"line {number}, {quoted(delimiter.join(cells))}, taken for a header"] * (header is None)
         return _Layout(delimiter, number, max(width, len(cells), 2), ends, cells, notes)
@@ -152,9 +154,9 @@ def _weight(cell: str, line: int) -> float:
     except ValueError:
         if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell):
             raise Fault(f"the comma in {cell} may mark decimals or thousands: use a point or nothing", line) from None
-        spelled = cell.replace("\N{MINUS SIGN}", "-")
-        if re.fullmatch(r"-?[0-9]{1,3}(,[0-9]{3})+\.[0-9]+", spelled):
-            spelled = spelled.replace(",", "")
+        spelled = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+        if grouped := re.fullmatch(r"-?[0-9]{1,3}([,. '])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?", spelled):
+            spelled = spelled.replace(grouped[1], "")
         try:
             value = float(spelled.replace(",", "."))
         except ValueError:
@@ -198,9 +200,25 @@ def _read_numbers(text: str, layout: _Layout) -> Listing | None:
     return Listing(*_by_number(np.column_stack([source, target])), weights[0].copy() if weights else None)
 
 
+def _doubts(names: list[str], first_lines: list[int]) -> list[str]:
+    """A slip of the hand makes a new node, so names that look like one are reported."""
+    odd = [place for place, name in enumerate(names) if not (name.isdecimal() or is_whole(name))]
+    if odd and 2 * len(odd) < len(names):
+        if (place := next((place for place in odd if _MISSING.fullmatch(names[place])), None)) is not None:
+            raise Fault(
+                f"{quoted(names[place])} marks a missing value, but an edge needs two nodes", first_lines[place]
+            )
+        return [f"most names are whole numbers, but not {quoted(names[odd[0]])} on line {first_lines[odd[0]]}"]
+    seen: dict[str, str] = {}
+    for name in names:
+        if (twin := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            return [f"{quoted(twin)} and {quoted(name)} taken for two nodes"]
+    return []
+
+
 def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
     position: dict[str, int] = {}
-    ends, weights = array("q"), array("d")
+    ends, weights, first_lines = array("q"), array("d"), list[int]()
     source, target, *weighted = layout.columns
     needed = max(layout.columns) + 1
     for number, cells in rows:
@@ -211,16 +229,22 @@ def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
         cells += [""] * (needed - len(cells))
         if not (cells[source] and cells[target]):
             raise Fault(f"an edge needs two nodes, not {quoted(' '.join(cells).strip())}", number)
-        if "\n" in cells[source] or "\n" in cells[target]:
-            raise Fault("a name runs over several lines: a quote may be left open", number)
-        ends.append(position.setdefault(cells[source], len(position)))
-        ends.append(position.setdefault(cells[target], len(position)))
+        for name in (cells[source], cells[target]):
+            if name not in position:
+                if "\n" in name:
+                    raise Fault("a name runs over several lines: a quote may be left open", number)
+                position[name] = len(position)
+                first_lines.append(number)
+            ends.append(position[name])
         if weighted:
             weights.append(_weight(cells[weighted[0]], number))
     pairs, names = np.array(ends, np.int64).reshape(-1, 2), natural_names(list(position))
+    values = np.array(weights) if weighted else None
     if names and isinstance(names[0], int):
-        pairs, names = _by_number(np.array(names, np.int64)[pairs])
-    return Listing(pairs, names, np.array(weights) if weighted else None)
+        return Listing(*_by_number(np.array(names, np.int64)[pairs]), values)
+    merged = {name: place for place, name in enumerate(dict.fromkeys(names))}  # an accent has two spellings
+    pairs = np.array([merged[name] for name in names], np.int64)[pairs]
+    return Listing(pairs, list(merged), values, notes=_doubts(names, first_lines))
 
 
 def _without_dicts(text: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ from relaxmpi.model.graph import Graph
 REPEATS = ("mean", "sum", "max", "first")
 MAX_UNLISTED_NODES = 1 << 20  # that a header may declare beyond what the edges could touch
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_WHOLE_AS_REAL = re.compile(r"(0|[1-9][0-9]{0,14})(\.0+)?|[0-9]\.[0-9]+e\+(0[0-9]|1[0-4])")
+_WHOLE_AS_REAL = re.compile(r"(0|[1-9][0-9]{0,14})(\.0+)?|[0-9](\.[0-9]+)?[eE]\+(0[0-9]|1[0-4])")
 
 
 class Fault(Exception):
@@ -48,9 +49,14 @@ def natural_names(words: Sequence[str]) -> list[Any]:
     """Numbers if every word is a whole number, even as 3.0; otherwise the words, so that 007 is not 7."""
     if all(map(_WHOLE.fullmatch, words)):
         return list(map(int, words))
-    if all(_WHOLE_AS_REAL.fullmatch(word) and float(word).is_integer() for word in words):
-        return [int(float(word)) for word in words]
-    return list(words)
+    if all(map(is_whole, words)):
+        return [int(float(unicodedata.normalize("NFKC", word))) for word in words]
+    return [unicodedata.normalize("NFC", word) for word in words]
+
+
+def is_whole(word: str) -> bool:
+    word = unicodedata.normalize("NFKC", word)
+    return bool(_WHOLE_AS_REAL.fullmatch(word)) and float(word).is_integer()
 
 
 def declared_names(count: int, edges: int, line: int, first: int = 1) -> range:

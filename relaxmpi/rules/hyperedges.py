@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import Value
+from relaxmpi.vector.ops import where
 from relaxmpi.vector.products import MIN_SUM, SUM_PRODUCT, DenseTable, Semiring, SetTable, Table
 from relaxmpi.vector.sets import LabelSet
 
@@ -76,7 +77,8 @@ class Hyperedge:
         for label in labels:
             number = number * node.num_labels + label
         kind = SetTable if node.build.table.sets and not node.prefix else DenseTable
-        array, weight = node.code[f"{node.prefix}tables{self.size}"], self.weight if semiring is MIN_SUM else None
+        array = node.code[f"{node.prefix}tables{self.size}"]
+        weight = self.weight if semiring.multiply is operator.add else None
         return kind(node.lanes, array, number, node.dtype, weight, node.hard)
 
     def support(self, value: Callable[[Member], Value], semiring: Semiring = SUM_PRODUCT) -> Value:
@@ -109,6 +111,9 @@ class Hyperedge:
 
     def send(self, message: Value) -> None:
         """One vector over this node's labels, which all other members receive."""
+        if self.node.measuring and self.node.build.messages == "port":
+            old = self.sent
+            self.node.records.peak("change", where(message == old, 0.0, message - old))
         self.node.write("member_messages", self.node.code[f"first_row{self.size}"] + self.seat, message)
 
 

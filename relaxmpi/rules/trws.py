@@ -16,6 +16,11 @@ def less(node: Node, costs: Value, taken: Value) -> Value:
     return where(costs == INFINITY, costs, costs - taken) if node.hard else costs - taken
 
 
+def lowered(node: Node, costs: Value) -> Value:
+    """With the least cost at zero."""
+    return less(node, costs, smallest(costs))
+
+
 def _belief(node: Node) -> Value:
     return node.unary + node.edges.sum(lambda edge: edge.received)
 
@@ -28,18 +33,17 @@ def _sweep(node: Node, boost: Value = 0.0) -> Value:
     """A `boost` near 0.15 leans toward belief propagation: good labelings come much sooner, under a looser bound."""
     share = _belief(node) * minimum((1 + boost) / _chains(node), 1.0)
     labeling = node.measuring and node.build.backward
-    label = _label(node) if labeling else None
+    label = best_label(node) if labeling else None
     exact_share = _bound_of_node(node.exact) if labeling else None
     for edge in node.ahead:
-        costs = less(node, share, edge.received)
-        message = edge.offer(less(node, costs, smallest(costs)), MIN_SUM, folded=0.0)
+        message = edge.offer(lowered(node, less(node, share, edge.received)), MIN_SUM, folded=0.0)
         if labeling:
             _bound_of_edge(edge.exact, exact_share, message)
         edge.send(message)
     return label
 
 
-def _label(node: Node) -> Value:
+def best_label(node: Node) -> Value:
     """The best label beside those already chosen, with messages standing in for the rest."""
     chosen = node.behind.sum(lambda edge: edge.given(edge.state))
     return argmin(node.unary + chosen + node.ahead.sum(lambda edge: edge.received))

@@ -1,0 +1,113 @@
+"""Elimination, search, the forest pass and belief propagation, against brute force."""
+
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import relaxmpi as rx
+
+N, M = 6, 3
+ALL = np.array(list(itertools.product(range(M), repeat=N)))
+
+
+def small_problem(seed, forest=False, triples=0):
+    """With ties, forbidden labels and pairs, and a weight of zero. Also the energy of every labeling."""
+    rng = np.random.default_rng(seed)
+
+    def costs(*shape, forbidden):
+        return np.where(rng.random(shape) < forbidden, np.inf, rng.integers(-1, 3, shape))
+
+    pairs = [(i, rng.integers(i)) for i in range(2, N)] if forest else [rng.permutation(N)[:2] for _ in range(9)]
+    edges = rng.permutation(N)[rng.permuted(pairs, axis=1)]
+    unary, tables = costs(N, M, forbidden=0.1), costs(len(edges), M, M, forbidden=seed % 3 * 0.2)
+    weights = rng.integers(0, 3, len(edges)).astype(float)
+    hyperedges = [(rng.permutation(N)[:3], costs(M, M, M, forbidden=0.2)) for _ in range(triples)]
+    energies = unary[np.arange(N), ALL].sum(axis=1)
+    for (u, v), table, weight in zip(edges, tables, weights, strict=True):
+        energies += np.where(table == np.inf, np.inf, np.nan_to_num(table, posinf=0) * weight)[ALL[:, u], ALL[:, v]]
+    for nodes, table in hyperedges:
+        energies += table[*ALL[:, nodes].T]
+    return rx.Problem.from_costs(rx.Graph(edges, N), unary, tables, weights, hyperedges=hyperedges), energies
+
+
+def marginals_of(energies):
+    weights = np.exp(-energies)
+    return np.array([np.bincount(column, weights, M) for column in ALL.T]) / weights.sum()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_elimination_and_search(seed):
+    problem, energies = small_problem(seed, triples=seed % 2 * 2)
+    result = rx.solve(problem, rx.rules.exact(marginals=True, count=True))
+    feasible = ALL[energies < np.inf]
+    assert (result.energy, result.lower_bound) == (energies.min(),) * 2
+    assert result.stop_reason == ("optimal" if len(feasible) else "infeasible")
+    assert result.details["solutions"] == rx.constraints.count_solutions(problem) == len(feasible)
+    assert sorted(labels.tolist() for labels in rx.constraints.solutions(problem)) == feasible.tolist()
+    if len(feasible):
+        np.testing.assert_allclose(result.state, marginals_of(energies), atol=1e-12)
+        assert result.details["log_partition"] == pytest.approx(np.log(np.exp(-energies).sum()))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_forests(seed):
+    problem, energies = small_problem(seed, forest=True)
+    result = rx.solve(problem, "viterbi")
+    assert (result.energy, result.rounds) == (energies.min(), 1)
+    if result.energy < np.inf:
+        best = [[energies[column == label].min() for label in range(M)] for column in ALL.T]
+        for found in (result, rx.solve(problem, "bp", tol=1e-12)):
+            np.testing.assert_allclose(found.state + energies.min(), best, atol=1e-9)
+        for rule in (rx.rules.viterbi(marginals=True), rx.rules.bp(marginals=True, damping=0)):
+            found = rx.solve(problem, rule)
+            np.testing.assert_allclose(found.state, marginals_of(energies), atol=1e-9)
+            assert (found.state[np.arange(N), found.labels] > found.state.max(axis=1) - 1e-9).all()
+
+
+@pytest.mark.parametrize("marginals", [False, True])
+def test_bp_is_exact_on_a_tree_of_hyperedges(marginals):
+    rng = np.random.default_rng(0)
+    tables = np.where(rng.random((2, M, M, M)) < 0.3, np.inf, rng.random((2, M, M, M)))
+    hyperedges = [([[2, 0, 1], [3, 2, 4]], tables, [1.0, 2.0])]
+    problem = rx.Problem.from_costs(
+        rx.Graph([(5, 4)]), rng.random((N, M)), rng.random((1, M, M)), hyperedges=hyperedges
+    )
+    result, exact = rx.solve(problem, rx.rules.bp(marginals=marginals)), rx.solve(problem, rx.rules.exact(marginals=1))
+    if marginals:
+        np.testing.assert_allclose(result.state, exact.state, atol=1e-5)
+    else:
+        assert result.labels.tolist() == exact.labels.tolist()
+
+
+def test_viterbi_on_a_long_lattice_chain_and_not_on_a_cycle():
+    unary = np.random.default_rng(0).integers(0, 3, (1, 3000, M))
+    problem = rx.Problem.from_costs(rx.Lattice((1, 3000)), unary, rx.Potts(2))
+    result = rx.solve(problem, "viterbi")
+    assert (result.energy, result.labels.shape) == (rx.solve(problem, "exact").energy, (1, 3000))
+    with pytest.raises(rx.InputError, match="needs a forest"):
+        rx.solve(small_problem(0)[0], "viterbi")
+
+
+@pytest.mark.parametrize(
+    ("graph", "colors", "count"),
+    [
+        (nx.complete_graph(4), 3, 0),
+        (nx.complete_graph(4), 4, 24),
+        (nx.cycle_graph(5), 2, 0),
+        (nx.grid_2d_graph(3, 3), 3, 246),
+        (nx.cycle_graph(101), 3, 2**101 - 2),
+        (nx.complete_multipartite_graph(20, 20, 20), 3, 6),  # too wide to eliminate
+    ],
+    ids=str,
+)
+def test_colorings_are_counted(graph, colors, count):
+    problem = rx.Problem.from_constraints(rx.Graph.from_networkx(graph), np.ones((len(graph), colors)), rx.Potts(-1))
+    assert rx.constraints.count_solutions(problem) == count
+
+
+def test_a_wide_graph_is_refused():
+    problem = rx.Problem.from_costs(rx.Lattice((300, 300)), np.zeros((300, 300, M)), rx.Potts(1))
+    with pytest.raises(rx.InputError, match="cap of 33554432"):
+        rx.solve(problem, "exact")

@@ -1,0 +1,61 @@
+"""How strongly to smooth, from how sure the classifier is and how large its regions are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from relaxmpi.apps.layers import sample_boxes
+from relaxmpi.apps.scores import Scores
+
+# Fitted to fields with a known truth: regions 3 to 30 pixels wide under light to heavy noise, and land cover.
+_GAIN, _MOST = 0.33, 1.2
+_UNSEEN_PERSISTENCE = 0.75  # where the sample shows one class only
+_ENOUGH = 10  # pixels, for a class to count
+
+
+def _persistence(agreeing: Sequence[int], pairs: Sequence[int], chance: float) -> float:
+    """The correlation between the true classes of neighbours.
+
+    Noise scales down the agreement of the classifier's labels at distances 1 and 2 alike, so their ratio is free of it.
+    """
+    if chance > 1 - 1e-4 or not pairs[1]:
+        return _UNSEEN_PERSISTENCE
+    near, far = ((count / total - chance) / (1 - chance) for count, total in zip(agreeing, pairs, strict=True))
+    return 0.0 if near < 3 / math.sqrt(pairs[0]) else min(max(far / near, 0.3), 0.99)
+
+
+def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
+    """The cost of a pair that differs, on four neighbours. Regions are measured along `axes`."""
+    m = len(scores.classes)
+    if m < 2:
+        return 0.0
+    agreeing, pairs, seen, counts, leads, spreads = [0, 0], [0, 0], *np.zeros((4, m))
+    for box in sample_boxes(scores.layer.shape):
+        costs, present = scores.costs(box), scores.present(box)
+        labels, best, second = np.zeros(present.shape, np.int16), costs[0], np.float32(np.inf)
+        for label in range(1, m):
+            labels[costs[label] < best] = label
+            best, second = np.minimum(best, costs[label]), np.minimum(second, np.maximum(best, costs[label]))
+        present = present & (costs.max(axis=0) > best)
+        backed = np.zeros_like(present)
+        for axis in axes:
+            line, valid = np.moveaxis(labels, axis, 0), np.moveaxis(present, axis, 0)
+            for lag in (2, 1):
+                both = valid[lag:] & valid[:-lag]
+                same = both & (line[lag:] == line[:-lag])
+                pairs[lag - 1] += np.count_nonzero(both)
+                agreeing[lag - 1] += np.count_nonzero(same)
+            np.moveaxis(backed, axis, 0)[1:] |= same
+        seen += np.bincount(labels[present], minlength=m)
+        for total, values in ((counts, None), (leads, second - best), (spreads, (costs - best).sum(axis=0) / (m - 1))):
+            total += np.bincount(labels[backed], None if values is None else values[backed], m)
+    # Every class counts alike, or a large and certain background would set a strength that wipes out small objects.
+    used = (counts >= min(_ENOUGH, counts.max())) & (leads > 0)
+    if not used.any():
+        return 0.0
+    margin = math.exp(np.log(np.sqrt(leads * spreads)[used] / counts[used]).mean())
+    persistence = _persistence(agreeing, pairs, float(np.square(seen / seen.sum()).sum()))
+    return margin * min(_GAIN * math.sqrt(persistence / (1 - persistence)), _MOST)

@@ -175,4 +175,6 @@ def oriented(raster: Raster, axes: str | None, kind: str | None) -> Layer:
         return Layer.of(raster, "".join(letters))
     stated = raster.axes or "?"
     stated = stated.replace("?", "Z") if "C" in stated else stated
-    return Layer.of(raster, stated if "?" not in stated and len(set(stated)) == len(stated) else _guessed_axes(raster, kind))
+    return Layer.of(
+        raster, stated if "?" not in stated and len(set(stated)) == len(stated) else _guessed_axes(raster, kind)
+    )

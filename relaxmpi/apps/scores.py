@@ -58,7 +58,9 @@ class Scores:
             if survey.low > survey.high:
                 raise InputError(f"{self.name}: every pixel is masked or holds no data")
             self.kind = self._checked_kind(kind or self._guessed_kind(survey), survey)
-            self.full = 1 if survey.high <= 1.001 else 100 if survey.high <= 100 else 255 if survey.high <= 255 else 65535
+            self.full = (
+                1 if survey.high <= 1.001 else 100 if survey.high <= 100 else 255 if survey.high <= 255 else 65535
+            )
             self.full = 255 if layer.raster.values.dtype == np.uint8 and survey.high > 1 else self.full
             self.classes = self._classes(classes, survey)
 
@@ -68,7 +70,9 @@ class Scores:
         self.channels = layer.channels
         pictured = layer.raster.colour and layer.raster.values.dtype.kind == "u"
         if pictured and layer.channels <= 4 and not (sums_to_whole(layer) and kind != "labels"):
-            sample = np.concatenate([layer.read(box).reshape(layer.channels, -1) for box in sample_boxes(layer.shape)], 1)
+            sample = np.concatenate(
+                [layer.read(box).reshape(layer.channels, -1) for box in sample_boxes(layer.shape)], 1
+            )
             clear_or_opaque = np.isin(sample[-1], (0, np.iinfo(sample.dtype).max)).all()
             self.alpha = layer.channels in (2, 4) and (layer.raster.format == "png" or bool(clear_or_opaque))
             self.channels -= self.alpha

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import with_labels
-from relaxmpi.apps.layers import Box, Layer, oriented, sample_boxes, slabs
+from relaxmpi.apps.layers import Box, oriented, sample_boxes, slabs
 from relaxmpi.apps.scores import Scores, packed_colours
 from relaxmpi.apps.strength import estimate_strength
 from relaxmpi.formats.images import open_raster
@@ -112,7 +112,11 @@ class Smoothing:
         if spacing is None:
             spacing = [stated[axis] if stated.keys() >= set(layer.space) else 1.0 for axis in layer.space]
         steps = np.asarray(spacing)
-        if steps.shape != (len(layer.space),) or steps.dtype.kind not in "iuf" or not all(0 < s < np.inf for s in steps):
+        if (
+            steps.shape != (len(layer.space),)
+            or steps.dtype.kind not in "iuf"
+            or not all(0 < s < np.inf for s in steps)
+        ):
             raise InputError(f"spacing needs a positive number for each of {', '.join(layer.space)}, not {spacing}")
         return np.asarray(steps / steps.min(), np.float64)
 

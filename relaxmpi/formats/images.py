@@ -26,7 +26,10 @@ def _open_picture(path: Path) -> Raster:
 
     palette = nodata = None
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as file,
+        ):
             if file.mode == "P":
                 palette = np.zeros((256, 3), np.uint8)
                 colours = np.reshape(file.getpalette() or [], (-1, 3))
@@ -80,7 +83,9 @@ def read_image(path: Path) -> NDArray[Any]:
     return image if image.ndim == 2 else image[..., :3] if image.shape[2] > 2 else image[..., 0]
 
 
-def write_image(path: Path, pixels: NDArray[Any], palette: NDArray[Any] | None = None, clear: int | None = None) -> None:
+def write_image(
+    path: Path, pixels: NDArray[Any], palette: NDArray[Any] | None = None, clear: int | None = None
+) -> None:
     """With a `palette`, the pixels index it. The value `clear` is marked as transparent."""
     from PIL import Image
 

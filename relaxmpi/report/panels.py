@@ -1,0 +1,107 @@
+"""The pictures of one result: its input, its answer, its rounds and its partition."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.result import Result
+from relaxmpi.parallel.deal import linked_graph
+from relaxmpi.report.pictures import class_colors
+from relaxmpi.report.replay import replay
+from relaxmpi.report.sample import Sample
+from relaxmpi.report.views import View, field_view, view_of
+
+_LEGEND = 12
+
+
+@dataclass
+class Panel:
+    title: str
+    pixels: NDArray[np.uint8]
+    note: str = ""
+    legend: tuple[tuple[str, str], ...] = ()  # a name and its colour, as #rrggbb
+
+
+def _legend(names: Any, colors: NDArray[np.uint8]) -> tuple[tuple[str, str], ...]:
+    shown = np.unique(np.linspace(0, len(names) - 1, 5 if len(names) > _LEGEND else len(names)).round().astype(int))
+    return tuple((str(names[place])[:40], f"#{colors[place].tobytes().hex()}") for place in shown)
+
+
+class Panels:
+    """Each is None where the result and the sample do not hold what it needs."""
+
+    def __init__(self, result: Result, sample: Sample | None) -> None:
+        self.result, self.sample = result, sample
+        self._colors = class_colors(0)
+        if sample is not None:
+            pair = sample.problem.pair
+            self._colors = class_colors(sample.problem.num_labels, pair.scope == "band" and len(pair.values) > 2)
+
+    @cached_property
+    def _view(self) -> View:
+        """Of the sample."""
+        assert self.sample is not None
+        return view_of(self.sample.problem.graph if self.sample.field else linked_graph(self.sample.problem))
+
+    def _of_sample(self, title: str, shown: NDArray[Any], note: str = "") -> Panel:
+        assert self.sample is not None
+        notes = (note, "" if self.sample.ids is None else self.sample.where, self._view.note)
+        return Panel(title, self._view.picture(self._colors[shown]), "; ".join(filter(None, notes)))
+
+    def input(self) -> Panel | None:
+        if self.sample is None:
+            return None
+        problem, ids = self.sample.problem, self._view.ids
+        rows = problem.unary_source.read(ids.reshape(-1))
+        best = rows.min(axis=-1) if problem.family == "costs" else rows.max(axis=-1)
+        favoured = rows == best[:, None]
+        ties = favoured.sum(axis=-1)
+        unsure = ties > 1 if problem.family == "constraints" else ties == max(2, problem.num_labels)
+        shown = np.where(unsure, -1, favoured.argmax(axis=-1)).reshape(ids.shape)
+        return self._of_sample("Input", shown, "each node's own best label" + ", grey for none" * bool(unsure.any()))
+
+    def answer(self) -> Panel | None:
+        """An application may have put the labels in its user's terms: any values, and perhaps fewer of them."""
+        labels, sample = self.result.labels, self.sample
+        if labels is None or not labels.size or labels.dtype.kind not in "iub" or not 1 <= labels.ndim <= 3:
+            return None
+        if sample is None or labels.size != sample.nodes or sample.field:
+            view = field_view(sample.field if sample and sample.field and labels.size == sample.nodes else labels.shape)
+            shown, note = view.pick(labels).astype(np.int64), view.note
+        else:
+            view, note = self._view, self._view.note if sample.ids is None else sample.where
+            shown = view.pick(labels if sample.ids is None else labels.reshape(-1)[sample.ids]).astype(np.int64)
+        names: Any = sample and (sample.problem.label_names or range(sample.problem.num_labels))
+        colors = self._colors
+        if not names or shown.min() < 0 or shown.max() >= len(names):
+            names, places = np.unique(shown, return_inverse=True)
+            shown, colors = places.reshape(shown.shape), class_colors(len(names))
+        return Panel("Answer", view.picture(colors[shown]), note, _legend(names, colors))
+
+    def rounds(self) -> tuple[list[Panel], str]:
+        if self.sample is None:
+            return [], "The folder holds no problem whose rounds could be replayed."
+        replayed, view = replay(self.result, self.sample), self._view
+        frames = [Panel(f"Round {n}", view.picture(self._colors[view.pick(x)])) for n, x in replayed.frames.items()]
+        return frames, replayed.caption + f" Shown: {view.note}." * bool(frames and view.note)
+
+    def partition(self) -> Panel | None:
+        sample, ranks = self.sample, self.result.ranks
+        if sample is None or sample.owners is None:
+            return None
+        colors = class_colors(ranks) if ranks <= _LEGEND else _shuffled(ranks)
+        legend = _legend([f"rank {rank}" for rank in range(ranks)], colors) if ranks <= _LEGEND else ()
+        if sample.field:
+            return Panel("Partition", colors[sample.owners], field_view(sample.field).note, legend)
+        note = self._view.note if sample.ids is None else sample.where
+        return Panel("Partition", self._view.picture(colors[self._view.pick(sample.owners)]), note, legend)
+
+
+def _shuffled(count: int) -> NDArray[np.uint8]:
+    """So that ranks next to each other differ in colour."""
+    return np.random.default_rng(0).permutation(class_colors(count)[:-1])

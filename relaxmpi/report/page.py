@@ -7,7 +7,6 @@ import csv
 import io
 import itertools
 import shlex
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,10 +21,11 @@ from relaxmpi.model.storage import PROBLEM_FILE, load_problem, read_json
 from relaxmpi.report import plots
 from relaxmpi.report.facts import Table, command_line, facts, gap, in_words, phase_seconds, table_of, title
 from relaxmpi.report.panels import Panel, Panels
+from relaxmpi.report.study import STUDY_FILE
+from relaxmpi.report.style import style
 from relaxmpi.report.views import SIDE
 
 PAGE = "report.html"
-STUDY_FILE = "study.json"
 _INPUTS = ("input", "left", "right", "guide", "model", "scene")
 _MOST_PICTURES = 12
 _MOST_ROWS = 500
@@ -64,7 +64,9 @@ def _stored_picture(path: Path, side: int = SIDE) -> Part | None:
                 values = np.asarray(image, np.float32)
                 shown = Image.fromarray((values * (255 / max(values.max(), 1))).astype(np.uint8)).convert("RGB")
             else:
-                shown = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+                shown = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert(
+                    "RGB"
+                )
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
     size, flat = shown.size, shown.getcolors(4096) is not None
@@ -77,8 +79,7 @@ def _chart(name: str, draw: Callable[[Any], None]) -> Part:
     from matplotlib.figure import Figure
 
     content = io.BytesIO()
-    with plots.style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser sets the text, in its own fonts
+    with style():
         figure = Figure((5.2, 3.2), layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
@@ -141,7 +142,11 @@ def _run(folder: Path, result: Result) -> Part:
         "traffic": result.ranks > 1 and by_rank and _chart("traffic", partial(plots.draw_traffic, result=result)),
         "phases": by_rank and _chart("time by phase", partial(plots.draw_phases, bars=by_rank)),
         "times": {
-            name: (f"{seconds:.3f}", measured["time"][name].get("slowest_rank"), in_words(measured["time"][name].get("imbalance")))
+            name: (
+                f"{seconds:.3f}",
+                measured["time"][name].get("slowest_rank"),
+                in_words(measured["time"][name].get("imbalance")),
+            )
             for name, seconds in phase_seconds(result).items()
         },
         "ullman": table_of(measured.get("ullman") or {}),
@@ -156,12 +161,15 @@ def _comparison(runs: list[Part]) -> Part:
     options = [table_of(result.options) for result in results.values()]
     differing = [name for name in dict.fromkeys(itertools.chain(*options)) if len({o.get(name) for o in options}) > 1]
     columns = [
-        run["facts"] | {name: option.get(name, "") for name in differing} for run, option in zip(runs, options, strict=True)
+        run["facts"] | {name: option.get(name, "") for name in differing}
+        for run, option in zip(runs, options, strict=True)
     ]
     bars = {name: phase_seconds(result) for name, result in results.items()}
     answers = ((run["name"], run["panels"].answer()) for run in runs)
     return {
-        "rows": {name: [column.get(name, "") for column in columns] for name in dict.fromkeys(itertools.chain(*columns))},
+        "rows": {
+            name: [column.get(name, "") for column in columns] for name in dict.fromkeys(itertools.chain(*columns))
+        },
         "pictures": [embedded(answer) | {"title": name} for name, answer in answers if answer],
         "charts": [*_histories(results), _chart("time by phase", partial(plots.draw_phases, bars=bars))],
     }

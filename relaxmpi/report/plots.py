@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +13,8 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.result import Result, load_result
 from relaxmpi.report.facts import title
 from relaxmpi.report.panels import Panels
-from relaxmpi.report.pictures import class_colors
 from relaxmpi.report.sample import IN_MEMORY, Sample, load_sample, take_sample
+from relaxmpi.report.style import literal, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,34 +26,13 @@ _BARS = 32
 _UNCHARTED = ("round", "seconds", "bytes", "messages", "lower_bound")
 
 
-def style() -> AbstractContextManager[None]:
-    from matplotlib import cycler, rc_context  # type: ignore[attr-defined]
-
-    settings: Any = {
-        "axes.prop_cycle": cycler(color=[f"#{color.tobytes().hex()}" for color in class_colors(12)[:-1]]),
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.titlelocation": "left",
-        "axes.formatter.useoffset": False,
-        "font.size": 9,
-        "legend.frameon": False,
-        "svg.fonttype": "none",
-        "svg.hashsalt": "relaxmpi",
-    }
-    return rc_context(settings)
-
-
-def literal(text: str) -> str:
-    """Matplotlib takes what lies between dollar signs for a formula, and hides a label that starts with _."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text[-40:])
-    return " " * text.startswith("_") + text.replace("$", r"\$")
-
-
 def _series(result: Result, name: str) -> tuple[Any, Any]:
     values = np.asarray(result.history.get(name, ()))
     rounds = np.flatnonzero(np.isfinite(values)) if values.dtype.kind in "iuf" else np.zeros(0, int)
     if len(rounds) > _POINTS:  # dense at the start, where most happens
-        places = np.union1d(np.geomspace(1, len(rounds), _POINTS // 2) - 1, np.linspace(0, len(rounds) - 1, _POINTS // 2))
+        places = np.union1d(
+            np.geomspace(1, len(rounds), _POINTS // 2) - 1, np.linspace(0, len(rounds) - 1, _POINTS // 2)
+        )
         rounds = rounds[np.unique(places.round().astype(int))]
     return (result.history["round"][rounds], values[rounds]) if len(rounds) else (rounds, rounds)
 
@@ -90,7 +68,11 @@ def draw_history(axes: Axes, runs: Runs, name: str) -> None:
                 later.append(values[rounds > 0])
     everything, rest = np.concatenate(drawn or [[0.0]]), np.concatenate(later or [[0.0]])
     heading = {"flips": "Labels changed", "change": "Largest change"}.get(name, literal(title(name).capitalize()))
-    if name in ("flips", "change") and (everything > 0).any() and everything.max() > 100 * everything[everything > 0].min():
+    if (
+        name in ("flips", "change")
+        and (everything > 0).any()
+        and everything.max() > 100 * everything[everything > 0].min()
+    ):
         axes.set_yscale("log", nonpositive="mask")
     elif len(rest) > 2 and 0 < 4 * np.ptp(rest) < np.ptp(everything):
         axes.set_ylim(rest.min() - np.ptp(rest) / 12, rest.max() + np.ptp(rest) / 12)

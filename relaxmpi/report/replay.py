@@ -61,7 +61,11 @@ def _agrees(replayed: Result, result: Result) -> bool:
 def replay(result: Result, sample: Sample) -> Replay:
     problem = sample.problem
     last = min(result.rounds, max(8, _WORK // entries(problem)), 256)
-    wanted = {0, *np.geomspace(1, max(last, 1), _FRAMES - 1).round().astype(int).tolist(), *range(last * (last < _FRAMES))}
+    wanted = {
+        0,
+        *np.geomspace(1, max(last, 1), _FRAMES - 1).round().astype(int).tolist(),
+        *range(last * (last < _FRAMES)),
+    }
     frames = {}
     try:
         rule, options, differences = _rule_and_options(result, sample)

@@ -66,7 +66,9 @@ def _window(lattice: Lattice, nodes: int) -> tuple[Lattice, tuple[slice, ...], I
     for inner, outer, shape, start in zip(
         window.edge_blocks, lattice.edge_blocks, lattice.edge_shapes, lattice.edge_starts, strict=False
     ):
-        moved = (slice(i.start + c - o.start, i.stop + c - o.start) for i, o, c in zip(inner, outer, corner, strict=True))
+        moved = (
+            slice(i.start + c - o.start, i.stop + c - o.start) for i, o, c in zip(inner, outer, corner, strict=True)
+        )
         edges.append(start + block_ids(tuple(moved), shape).reshape(-1))
     block = tuple(slice(start, start + size) for start, size in zip(corner.tolist(), sizes, strict=True))
     return window, block, np.concatenate(edges)
@@ -150,7 +152,9 @@ def save_sample(result: Result, folder: Path) -> None:
     arrays = {name: array for name in ("ids", "owners") if (array := getattr(sample, name)) is not None}
     for name, array in arrays.items():
         np.save(place / f"{name}.npy", array)
-    write_json(place / _FILE, {"where": sample.where, "nodes": sample.nodes, "field": sample.field, "arrays": list(arrays)})
+    write_json(
+        place / _FILE, {"where": sample.where, "nodes": sample.nodes, "field": sample.field, "arrays": list(arrays)}
+    )
 
 
 def load_sample(folder: Path) -> Sample | None:
@@ -159,4 +163,6 @@ def load_sample(folder: Path) -> Sample | None:
         return None
     stored = read_json(place / _FILE)
     ids, ranks = (read_array(place / f"{name}.npy") if name in stored["arrays"] else None for name in ("ids", "owners"))
-    return Sample(load_problem(place), ids, stored["where"], stored["nodes"], stored["field"] and tuple(stored["field"]), ranks)
+    return Sample(
+        load_problem(place), ids, stored["where"], stored["nodes"], stored["field"] and tuple(stored["field"]), ranks
+    )

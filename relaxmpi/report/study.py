@@ -90,12 +90,7 @@ class Lines:
         elif self.log_x and places and places[-1] > 0:
             least = min(x for x in places if x > 0)
             axes.set_xscale(**({"value": "log"} if places[0] > 0 else {"value": "symlog", "linthresh": least}))  # type: ignore[arg-type]
-        if (
-            not names
-            and places
-            and len(places) <= 9
-            and (self.log_x or np.diff(places).min(initial=math.inf) * 12 >= np.ptp(places))
-        ):
+        if not names and 0 < len(places) <= 9 and (self.log_x or all(np.diff(places) * 12 >= np.ptp(places))):
             axes.set_xticks(places, [f"{x:g}" for x in places])
             axes.set_xticks([], minor=True)
         if self.log_y and any(value > 0 for value in values):

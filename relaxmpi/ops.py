@@ -5,6 +5,7 @@ from relaxmpi.vector.ops import (
     argmax,
     argmin,
     clip,
+    cumulative,
     exp,
     first,
     floor,
@@ -13,6 +14,7 @@ from relaxmpi.vector.ops import (
     maximum,
     minimum,
     normalize,
+    pick,
     smallest,
     softmax,
     sqrt,
@@ -20,8 +22,10 @@ from relaxmpi.vector.ops import (
     where,
 )
 from relaxmpi.vector.products import MAX_MIN, MIN_SUM, SUM_PRODUCT
+from relaxmpi.vector.simplex import project
 
 __all__ = [
-    "MAX_MIN", "MIN_SUM", "SUM_PRODUCT", "argmax", "argmin", "clip", "exp", "first", "floor", "largest", "log",
-    "maximum", "minimum", "normalize", "repeat", "smallest", "softmax", "sqrt", "total", "where",
+    "MAX_MIN", "MIN_SUM", "SUM_PRODUCT", "argmax", "argmin", "clip", "cumulative", "exp", "first", "floor", "largest",
+    "log", "maximum", "minimum", "normalize", "pick", "project", "repeat", "smallest", "softmax", "sqrt", "total",
+    "where",
 ]  # fmt: skip

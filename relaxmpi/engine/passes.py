@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
+from relaxmpi.model.conversions import KINDS
+from relaxmpi.rules.probability import consistency
 from relaxmpi.rules.processor import Node, difference
-from relaxmpi.rules.rule import NodeFunction, keyword_defaults
+from relaxmpi.rules.rule import NodeFunction, is_built_in, keyword_defaults, place_of
 from relaxmpi.vector.code import Value
 from relaxmpi.vector.labels import Vector
-from relaxmpi.vector.ops import argmax, argmin, normalize, where
+from relaxmpi.vector.ops import argmax, argmin, log, maximum, normalize, where
 from relaxmpi.vector.sets import LabelSet
 
 
 def _call(function: NodeFunction, node: Node) -> Value:
     return function(node, **{name: node.parameter(name) for name in keyword_defaults(function)})
+
+
+def _write_returned(node: Node, field: str, value: Value, function: NodeFunction | None) -> None:
+    """The function has returned, so no traceback would lead to it."""
+    try:
+        node.write(field, node.site.row, value)
+    except TypeError as error:
+        raise TypeError(f"{place_of(function, last_line=True)}: {error}" if function else error) from None
 
 
 def _best(values: Value, form: str) -> Value:
@@ -32,8 +41,7 @@ class Pass:
     @property
     def reusable(self) -> bool:
         """Whether a trace stays right for the rest of the process. A user's function may read changing globals."""
-        function: Any = self.function
-        return function is None or (function.__module__.startswith("relaxmpi.") and function.__closure__ is None)
+        return self.function is None or (is_built_in(self.function) and self.function.__closure__ is None)
 
     def __call__(self, node: Node) -> None:
         raise NotImplementedError
@@ -48,10 +56,10 @@ class Update(Pass):
         value = _call(self.function, node)
         if value is None:
             if node.build.messages is None:
-                raise TypeError(f"{self.function.__name__} must return the node's new {self.writes}")
+                raise TypeError(f"{place_of(self.function, last_line=True)} must return the node's new {self.writes}")
             return
         old = node[self.writes]
-        node.write(self.writes, node.site.row, value)
+        _write_returned(node, self.writes, value, self.function)
         # Labels and sets are compared every round, which is cheap and makes the count of rounds exact.
         if self.writes == "state" and (node.measuring or not isinstance(value, Vector)):
             node.records.peak("change", difference(value, old))
@@ -80,7 +88,7 @@ class Start(Pass):
                 state = where(node.labels == label, state - state[label], abs(state) + 1)
             else:  # not the bare label, from which no multiplicative rule can move
                 state = normalize(state + 2 * (node.labels == label))
-        node.write("state", node.site.row, state)
+        _write_returned(node, "state", state, self.function)
 
 
 @dataclass(frozen=True)
@@ -88,11 +96,19 @@ class Observe(Pass):
     form: str
 
     def __call__(self, node: Node) -> None:
-        label = _best(node.state, self.form)
-        node.count("flips", label != node["labels"])
-        node.write("labels", node.site.row, label)
-        if self.function is not None:
-            _call(self.function, node)
+        """A label that the rule's own function returns is the node's choice."""
+        before, probabilities = node["labels"], self.form in KINDS and node.build.state == "vector"
+        function = self.function or (consistency if probabilities and node.build.messages is None else None)
+        label = None if function is None else _call(function, node)
+        label = _best(node.state, self.form) if label is None else label
+        node.count("flips", label != before)
+        _write_returned(node, "labels", label, function)
+        if "truth" in node.code.arguments:
+            true = node.lanes.load_each(node.code["truth"], node.site.own)
+            node.count("known", true >= 0)
+            node.count("accuracy", label == true)
+            if probabilities:
+                node.record("log_loss", where(true >= 0, 0.0 - log(maximum(node.state[true], 1e-12)), 0.0))
 
 
 def energy(node: Node) -> None:
@@ -105,6 +121,13 @@ def energy(node: Node) -> None:
     for hyperedge in node.hyperedges:
         for _ in node.code.when(hyperedge.is_first):
             node.record("energy", hyperedge.given(lambda member: member["labels"])[label])
+
+
+def evaluation(node: Node) -> None:
+    """The log probability of the labels under the data, and under a prior that favours equal neighbours."""
+    label = node["labels"]
+    equal = node.edges.sum(lambda edge: where(edge["labels"] == label, 1, 0))
+    node.record("evaluation", node.exact.parameter("evaluation.agreement") / 2 * equal - node.exact.unary_at(label))
 
 
 @dataclass(frozen=True)

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 from relaxmpi.engine import fields, passes
+from relaxmpi.engine.bindings import RuleInputs
 from relaxmpi.engine.clock import Clock
+from relaxmpi.engine.cycles import Cycles
+from relaxmpi.engine.fitting import fitted
 from relaxmpi.engine.history import History, is_measured
-from relaxmpi.engine.inputs import Inputs
 from relaxmpi.engine.machine import Machine
 from relaxmpi.engine.measurements import measure_run
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.stopping import Criteria
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, whole_piece
+from relaxmpi.model.sources import Piece
 from relaxmpi.model.storage import digest
 from relaxmpi.parallel.deal import deal
 from relaxmpi.parallel.partition import checked_partition
 from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import World
-from relaxmpi.rules.rule import Row, Rule
+from relaxmpi.rules.records import MEAN, UNMET
+from relaxmpi.rules.rule import Row, Rule, is_built_in
 
 
 class Run:
@@ -34,37 +39,51 @@ class Run:
     machine_type = Machine
 
     def __init__(self, problem: Problem, rule: Rule, options: Options, world: World) -> None:
-        self.problem, self.rule, self.options, self.world = problem, rule, options, world
-        self.clock = Clock()
-        self.schedule = options.schedule or rule.schedules[0]
+        self.given, self.options, self.world, self.clock = problem, options, world, Clock()
         with world.together():
+            self.rule = rule = fitted(rule, problem)
+            self.problem = problem = problem if rule.control is None else rule.control.prepare(problem)
+            self.schedule, self.criteria = options.schedule or rule.schedules[0], Criteria(rule, options)
             if self.schedule not in rule.schedules:
                 raise InputError(
                     f"rule {rule.name} takes schedule {' or '.join(rule.schedules)}, not {self.schedule!r}"
                 )
             self.partition = checked_partition(problem.graph, options.partition, world.size)
         layout = deal(problem, self.schedule, self.partition, world)
-        self.inputs = Inputs(problem, rule, layout, world, self.schedule, options.dtype)
+        self.inputs = RuleInputs(problem, rule, layout, world, self.schedule, options.dtype)
+        with world.together():
+            self.inputs.bind_extras(rule, options.truth)
         self.machine = self.machine_type(rule, self.inputs, layout, world, self.clock, options)
-        self.machine.arguments["seed"] = options.seed
+        self.machine.arguments.update({"seed": options.seed, "param.evaluation.agreement": self.criteria.agreement})
         self.tol = rule.tol if options.tol == "auto" else options.tol
+        if self.tol is None and options.tol == "auto" and self.criteria.stops:
+            self.tol = 0.0
+        watched = options.truth is not None or self.criteria.measures != {"last"}
+        self.measure_every = options.measure_every or (1 if watched else None)
         self.max_rounds = rule.max_rounds if options.max_rounds is None else options.max_rounds
         self.shows_progress = world.reduce(options.progress is not None, max)
         # Labels and sets reach a fixed point exactly, so the rounds that changed something can be counted.
         self.discrete = rule.state != "vector" and rule.messages is None
         self.round = self.reductions = 0
-        self.history = History()
+        self.history, self.cycles = History(), Cycles()
+        self.best: tuple[Row, dict[str, Callable[[], Piece]]] | None = None  # under `keep`: a round and its fields
+        self.counters: dict[str, int] = {}  # of the rule's control, alike on all ranks
         self.sound = True  # the state follows from this problem alone, so an empty set proves something
         self.stop_reason: str | None = None
         with self._working():
             self._start(options.init)
-            self.last_round, self.last_change = self.round + self.max_rounds, self.round
+            done = options.init.rounds if self._continues(options.init) else 0
+            self.last_round, self.last_change = done + self.max_rounds, self.round
             row = self._measure()
             if self.history.rows:
                 self.history.rows[-1] |= {name: row[name] for name in row.keys() - {"flips"}}
             else:
                 self.history.rows.append(row | {"flips": 0})
-        if self.max_rounds == 0:
+            if self.criteria.measures != {"last"}:
+                with world.together():
+                    self.criteria.check(row)
+                self._keep_if_best()
+        if self.round == self.last_round:
             self.stop_reason = "max_rounds"
 
     @contextmanager
@@ -79,18 +98,25 @@ class Run:
             raise
         self.world.busy = False
 
+    def _continues(self, init: Any) -> bool:
+        return isinstance(init, Result) and init.rule == self.rule.name and "state" in init.pieces
+
     def _start(self, init: Any) -> None:
         machine, problem = self.machine, self.problem
-        if isinstance(init, Result) and init.rule == self.rule.name and "state" in init.pieces:
+        if self._continues(init):
+            needed = [
+                name for name in machine.spaces if not any(s.scratch and s.writes == name for s in self.rule.steps)
+            ]
             with self.world.together():
-                if missing := machine.spaces.keys() - init.pieces.keys():
+                if missing := needed - init.pieces.keys():
                     raise InputError(
                         f"init was saved without its {min(missing)}: save with gather=False, or pass its labels"
                     )
-            for name in machine.spaces:
+            for name in needed:
                 fields.restore(machine, name, init.pieces[name]())
-            self.round, self.history = init.rounds, History(init.history)
-            same = self.world.reduce(init.problem is not None and _same(init.problem, problem), min)
+            self.round = init.details.get("kept_round", init.rounds)  # the rounds after a kept one are made again
+            self.history = History({name: column[: self.round + 1] for name, column in init.history.items()})
+            same = self.world.reduce(init.problem is not None and _same(init.problem, self.given), min)
             self.sound = same and init.details.get("sound", True)
             if not same:
                 fields.forget_infinities(machine)
@@ -108,6 +134,9 @@ class Run:
                         f"init has label {piece.rows.max()}, but the problem has {problem.num_labels} labels"
                     )
             self.sound = False
+        for name in ("messages", "member_messages"):
+            if self.rule.first_message and name in machine.spaces:
+                machine.arguments[name].fill(self.rule.first_message)
         machine.visit_all(passes.Start(self.rule.start, self.rule.form, init is not None), "setup")
         machine.refresh("state")
 
@@ -115,8 +144,11 @@ class Run:
         """The energy is the objective of rules on costs. For other rules it is taken only at the end."""
         machine = self.machine
         machine.visit_all(machine.observer, "measure")
-        if self.rule.form == "costs":
+        if self.rule.form == "costs" or self.criteria.keep != "last":
             self._survey_energy("measure")
+        if "evaluation" in self.criteria.measures:
+            machine.refresh("labels")
+            machine.visit_all(passes.Survey(passes.evaluation), "measure")
         limit = self.options.time_limit
         late = limit is not None and perf_counter() - self.clock.started > limit
         return self._collect(last_change=self.last_change, late=late)
@@ -133,18 +165,54 @@ class Run:
             self.last_change, self.late = int(row.pop("last_change")), row.pop("late")
         if "energy" in row and self.rule.form == "costs":
             row.setdefault("objective", row["energy"])
-        return {"round": self.round, **row}
+        return {"round": self.round, **self._derived(row)}
+
+    def _derived(self, row: Row) -> Row:
+        if unmet := [name for name in row if name.startswith(UNMET) and row[name]]:
+            with self.world.together():
+                raise InputError(f"rule {self.rule.name}: {unmet[0].removeprefix(UNMET)}; {row[unmet[0]]} nodes fail")
+        for name in [name for name in row if name.startswith(MEAN)]:
+            row[name.removeprefix(MEAN)] = row.pop(name) / max(self.problem.num_nodes, 1)
+        if "known" in row:
+            known = max(row.pop("known"), 1)
+            row |= {name: row[name] / known for name in ("accuracy", "log_loss") if name in row}
+        if "consistency" in row:
+            row.setdefault("objective", row["consistency"])
+        return {name: value for name, value in row.items() if not name.startswith(UNMET)}
+
+    def _keep_if_best(self) -> None:
+        row, keep, score = self.history.rows[-1], self.criteria.keep, self.criteria.score
+        if keep != "last" and (self.best is None or score(row, keep) > score(self.best[0], keep)):
+            self.best = row, fields.export(self.machine, copy=True)
+
+    def remembered(self) -> tuple[dict[str, Piece], dict[str, Any]]:
+        """For a checkpoint: what spans rounds, besides the fields and the history."""
+        row, pieces = self.best or (None, {})
+        values = {"best": row, "states": list(self.cycles.states.items()), "counters": self.counters}
+        return {f"best.{name}": piece() for name, piece in pieces.items()}, values
+
+    def recall(self, pieces: dict[str, Piece], values: dict[str, Any]) -> None:
+        """Collective. Take back what was `remembered`, perhaps on other ranks."""
+        self.cycles.states, self.counters = dict(values["states"]), values["counters"]
+        if values["best"] is not None:
+            now = fields.export(self.machine, copy=True)
+            for name in now:
+                fields.restore(self.machine, name, pieces[f"best.{name}"])
+            self.best = values["best"], fields.export(self.machine, copy=True)
+            for name, piece in now.items():
+                fields.restore(self.machine, name, piece())
 
     def advance(self, *, measure: bool = False) -> None:
         """One round."""
         machine, exchange, problem = self.machine, self.machine.exchange, self.problem
         self.round += 1
         size, final = problem.num_nodes * problem.num_labels, self.round == self.last_round
-        due = final or is_measured(self.round, self.options.measure_every, size)
+        due = final or is_measured(self.round, self.measure_every, size)
         self.clock.resume()
         with self._working():
             before = perf_counter(), exchange.bytes, exchange.messages
-            machine.run_round(self.round, due or measure)
+            with nullcontext() if self.rule.control is None else self.rule.control.around_round(self):
+                machine.run_round(self.round, due or measure)
             self.history.add_costs(
                 perf_counter() - before[0], exchange.bytes - before[1], exchange.messages - before[2]
             )
@@ -156,6 +224,7 @@ class Run:
                 self.history.rows.append(self._measure())
                 self._report()
             if due:
+                self._keep_if_best()
                 self.stop_reason = self._settled() or ("max_rounds" if final else "time_limit" if self.late else None)
 
     def _report(self) -> None:
@@ -163,21 +232,38 @@ class Run:
         if self.shows_progress or math.isnan(row.get("change", 0.0)):
             with self.world.together():
                 if math.isnan(row.get("change", 0.0)):
-                    raise InputError(f"rule {self.rule.name} had produced NaN by round {self.round}")
+                    place = "" if is_built_in(self.rule.steps[-1].function) else f" at {self.rule.place}"
+                    raise InputError(f"rule {self.rule.name}{place} had produced NaN by round {self.round}")
                 if self.options.progress is not None and self.world.rank == 0:
                     self.options.progress(row)
 
     def _settled(self) -> str | None:
-        rows = self.history.rows
         if self.tol is None:
             return None
+        stops, rows = self.criteria.stops, self.history.rows
+        # Only where a round depends on nothing but the one before does a repeated state mean anything.
+        chance = any({"round", "seed"} & {*kernel.names} for kernel in self.machine.steps[0])
+        reason = self.criteria.reason(rows, self.tol)
+        if not stops or "change" in stops:
+            reason = reason or self._converged(self.tol if stops.get("change") is None else stops["change"])
+        elif not chance and self.rule.settled is None:
+            reason = reason or self._converged(0.0)
+        if reason or chance or self.options.hardware is not None or (self.rule.settled and "cycle" not in stops):
+            return reason
+        return "cycle" if self.cycles.closed(rows, self.machine) else None
+
+    def _converged(self, tol: Any) -> str | None:
+        rows = self.history.rows
         if self.rule.settled is not None:
-            return self.rule.settled(rows, self.tol)
-        if self.discrete and self.last_change < self.round:
-            self.round = self.last_change
+            return self.rule.settled(rows, tol)
+        if (self.last_change == self.round) if self.discrete else (rows[-1].get("change", 0.0) > tol):
+            return None
+        if self.discrete or (self.rule.tol == tol == 0 and rows[-2]["round"] == self.round - 1):
+            self.round = (
+                self.last_change if self.discrete else self.round - 1
+            )  # count the rounds that changed something
             self.history.end_at(self.round)
-            return "converged"
-        return "converged" if not self.discrete and rows[-1].get("change", 0.0) <= self.tol else None
+        return "converged"
 
     def _verdict(self, row: Row) -> str | None:
         if "constraints" not in (self.problem.form, self.rule.form):
@@ -195,7 +281,12 @@ class Run:
             if "energy" not in row:
                 self._survey_energy("collect")
                 row |= self._collect()
+            details: dict[str, Any] = {} if self.sound or self.rule.state != "set" else {"sound": False}
+            details |= self.counters | ({"period": self.cycles.period} if self.cycles.period else {})
             pieces = fields.export(self.machine, copy=snapshot)
+            if self.best is not None and not snapshot:
+                row, pieces = row | {"energy": self.best[0]["energy"]}, dict(self.best[1])
+                details["kept_round"] = int(self.best[0]["round"])
             if options.gather and world.size > 1:
                 for name in pieces if snapshot else ("labels", "state"):
                     gathered = gather(world, pieces[name](), everywhere=name == "labels")
@@ -225,8 +316,8 @@ class Run:
             conversion=self.inputs.terms.conversion,
             options=options.described() | used,
             measurements=measurements,
-            details={} if self.sound or self.rule.state != "set" else {"sound": False},
-            problem=self.problem,
+            details=details,
+            problem=self.given,
             writers=None if options.gather or world.size == 1 else world,
         )
 

@@ -86,12 +86,12 @@ def generate(
         if signals.ndim != 2 or len(signals) != labels or not np.isfinite(signals).all():
             raise InputError(f"signals must be finite, of shape ({labels}, bands), not {signals.shape}")
 
-    def evaluated(ids: Ids) -> NDArray[Any]:
+    def evaluated(ids: Ids) -> Any:
         scores = _log_likelihoods(ids, true_at(ids), labels, signals, noise, seed)
         if form == "costs":
             return 0.0 - scores
         likelihoods = np.exp(np.maximum(scores, _FAINTEST) if noise else scores)
-        return np.asarray(likelihoods / sum(likelihoods.T)[:, None])
+        return likelihoods / likelihoods.cumsum(axis=1)[:, -1:]  # in label order, for a block of any size
 
     token = f"generated{named, float(noise), seed, form, None if signals is None else signals.tolist()}"
     unary = chunked_source(evaluated, made.shape, (labels,), np.float32, token)

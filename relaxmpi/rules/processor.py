@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
+
+import numpy as np
 
 from relaxmpi.rules.hyperedges import Hyperedge, hyperedges_of
-from relaxmpi.rules.records import Records
+from relaxmpi.rules.links import Links
+from relaxmpi.rules.records import MEAN, UNMET, Records
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector.carry import Fold
-from relaxmpi.vector.code import FLOAT64, INT, CannotPack, Code, Value
+from relaxmpi.vector.code import FLOAT64, INT, CannotPack, Code, Reg, Value
 from relaxmpi.vector.keyed import keyed_bits, unit_interval
-from relaxmpi.vector.labels import Vector
-from relaxmpi.vector.ops import INFINITY, log, maximum, minimum, where
+from relaxmpi.vector.labels import Vector, each
+from relaxmpi.vector.ops import log, maximum, where
 from relaxmpi.vector.products import (
     MIN_SUM,
     SUM_PRODUCT,
@@ -28,45 +31,6 @@ from relaxmpi.vector.products import (
 )
 from relaxmpi.vector.sets import LabelSet
 
-Link = TypeVar("Link")
-
-
-class Links(Generic[Link]):
-    """Some of a node's edges or hyperedges. Folds take them in an order that the graph fixes."""
-
-    def __init__(self, code: Code, links: Callable[[], Iterator[Link]], count: Callable[[], Value]) -> None:
-        self._code, self._links, self._count = code, links, count
-
-    def __iter__(self) -> Iterator[Link]:
-        """For sending and recording. To carry a value from one edge to the next, use a fold."""
-        return self._links()
-
-    @property
-    def count(self) -> Value:
-        return self._count()
-
-    def fold(self, combine: Callable[[Value, Value], Value], identity: Value, term: Callable[[Link], Value]) -> Value:
-        fold = Fold(self._code, combine, identity)
-        for link in self:
-            fold.add(term(link))
-        return fold.get()
-
-    def sum(self, term: Callable[[Link], Value]) -> Value:
-        return self.fold(operator.add, -0.0, term)
-
-    def product(self, term: Callable[[Link], Value]) -> Value:
-        return self.fold(operator.mul, 1.0, term)
-
-    def min(self, term: Callable[[Link], Value]) -> Value:
-        return self.fold(minimum, INFINITY, term)
-
-    def max(self, term: Callable[[Link], Value]) -> Value:
-        return self.fold(maximum, -INFINITY, term)
-
-    def all(self, term: Callable[[Link], Value]) -> Value:
-        """The intersection of sets, or the conjunction of booleans."""
-        return self.fold(operator.and_, True, term)
-
 
 class Node:
     """One processor. Its attributes are label vectors, sets, or numbers for this node."""
@@ -76,13 +40,20 @@ class Node:
         self.num_labels, self.measuring, self.hard = build.labels, build.measuring, build.hard
         self.dtype, self.prefix = build.dtype, ""
         self.records = Records(code, site.lanes)
-        self._draws = [0]
+        self._draws, self._tables = [0], "tables"
 
     @property
     def exact(self) -> Self:
         """The same node, seeing the problem as costs and computing in float64. For energies and bounds."""
         view = copy.copy(self)
-        view.dtype, view.prefix = FLOAT64, "cost."
+        view.dtype, view.prefix, view._tables = FLOAT64, "cost.", "tables"
+        return view
+
+    @property
+    def transposed(self) -> Self:
+        """The same node with each table replaced by the transpose of the neighbour's. Needs `transposes=True`."""
+        view = copy.copy(self)
+        view._tables = "transposed.tables"
         return view
 
     def read(self, field: str, row: Value) -> Value:
@@ -97,8 +68,8 @@ class Node:
         """Where a field has a second buffer, new values go there, and neighbours see them after the exchange."""
         array = self.code[f"next.{field}" if f"next.{field}" in self.code.arguments else field]
         kind = "label" if field == "labels" else self.build.state if field == "state" else "vector"
-        if kind != ("vector" if isinstance(value, Vector) else "set" if isinstance(value, LabelSet) else "label"):
-            raise TypeError(f"the rule's {field} is a {kind}, but it was given {value!r}")
+        if kind_of(value) != f"a {kind}":
+            raise TypeError(f"the rule's {field} must be a {kind}, but it was given {kind_of(value)}")
         if kind == "label":
             self.lanes.store_each(array, row, value)
         else:
@@ -157,10 +128,18 @@ class Node:
 
     def random(self) -> Value:
         """Uniform in (0, 1), keyed by the seed, the round, the step, the node and how many were drawn before."""
+        return unit_interval(self._random_bits(), self.dtype)
+
+    def random_vector(self) -> Value:
+        """An independent `random` for each label."""
+        bits = self._random_bits()
+        return each(lambda labels: unit_interval(keyed_bits(bits, labels), self.dtype), self.labels)
+
+    def _random_bits(self) -> Value:
         self._draws[0] += 1
         code, draw = self.code, self._draws[0]
         stream = code.once(("stream", draw), lambda: keyed_bits(code["seed"], code["round"], code["step"], draw))
-        return unit_interval(keyed_bits(stream, self.id), self.dtype)
+        return keyed_bits(stream, self.id)
 
     def edge(self, port: Port) -> Edge:
         return Edge(self, port)
@@ -185,6 +164,8 @@ class Node:
 
     @property
     def hyperedges(self) -> Links[Hyperedge]:
+        self.code.heard.add("hyperedges")
+
         def count() -> Value:
             starts = [self.code[f"seat_starts{size}"] for size in self.site.hyperedge_sizes]
             return sum(array.load(self.site.row + 1) - array.load(self.site.row) for array in starts)
@@ -192,13 +173,20 @@ class Node:
         return Links(self.code, lambda: hyperedges_of(self), count)
 
     @property
+    def weighted(self) -> bool:
+        return "weights" in self.code.arguments
+
+    @property
     def total_weight(self) -> Value:
-        weighted = "weights" in self.code.arguments
-        return self.edges.sum(lambda edge: edge.weight) if weighted else self.edges.count
+        return self.edges.sum(lambda edge: edge.weight) if self.weighted else self.edges.count
+
+    def mean_support(self) -> Value:
+        """The support under weights that add up to at most 1: by default, the mean over the neighbours."""
+        return self.support() * (1.0 / maximum(self.total_weight, 1.0))
 
     def table(self, number: Value, weight: Value = None) -> Table:
         shape = self.build.cost_table if self.prefix else self.build.table
-        common = self.lanes, self.code[self.prefix + "tables"], number, self.dtype, weight, self.hard
+        common = self.lanes, self.code[self.prefix + self._tables], number, self.dtype, weight, self.hard
         if shape.scope == "band":
             return BandSetTable(*common, shape.reach) if shape.sets else BandTable(*common, shape.reach, shape.linear)
         return SetTable(*common) if shape.sets else DenseTable(*common, shape.padding)
@@ -208,7 +196,7 @@ class Node:
         scope = self.build.table.scope
 
         def weighted(edge: Edge, vector: Value) -> Value:
-            return vector * edge.weight if "weights" in self.code.arguments else vector
+            return vector * edge.weight if self.weighted else vector
 
         if scope in ("direction", "edge"):
             return self.edges.sum(lambda edge: weighted(edge, edge.support(value(edge))))
@@ -229,6 +217,14 @@ class Node:
         """On measured rounds, count this node in the history column `name` if the condition holds."""
         if self.measuring:
             self.records.count(name, condition)
+
+    def average(self, name: str, value: Value) -> None:
+        """Like `record`, for the mean over all nodes."""
+        self.record(MEAN + name, value)
+
+    def require(self, condition: Value, message: str) -> None:
+        """On measured rounds and at the start, end the run with an error unless the condition holds."""
+        self.count(UNMET + message, ~condition)
 
     def parameter(self, name: str) -> Value:
         return self.code.once(("parameter", name, self.dtype), lambda: self.code[f"param.{name}"].astype(self.dtype))
@@ -277,14 +273,22 @@ class Edge:
 
     def support(self, vector: Value, semiring: Semiring = SUM_PRODUCT) -> Value:
         """The table times a vector; for a set, the labels that it supports. Costs (min-sum) include the weight."""
-        return self._table(semiring, self.port.side).apply(semiring, vector)
+        return self._table(semiring, self.port.side).apply(semiring, self._operand(vector))
 
     def offer(self, vector: Value, semiring: Semiring = SUM_PRODUCT, folded: Value = None) -> Value:
         """The other way round: from this node's labels to the neighbour's. `folded` is the vector's fold, if known."""
-        return self._table(semiring, 1 - self.port.side).apply(semiring, vector, folded)
+        return self._table(semiring, 1 - self.port.side).apply(semiring, self._operand(vector), folded)
+
+    def _operand(self, value: Value) -> Value:
+        sets = self.node.build.table.sets and not self.node.prefix
+        if not isinstance(value, LabelSet if sets else Vector):
+            raise TypeError(f"this table takes a {'set' if sets else 'vector'} of labels, not {kind_of(value)}")
+        return value
 
     def given(self, label: Value) -> Value:
         """The weighted entries for each of this node's labels when the neighbour has `label`."""
+        if isinstance(label, Vector | LabelSet):
+            raise TypeError(f"given takes one label, not {kind_of(label)}")
         return self._table(MIN_SUM, self.port.side).column(label)
 
     def entry(self, own: Value, other: Value) -> Value:
@@ -311,6 +315,15 @@ class Edge:
         if self.node.measuring and self.node.build.messages == "port":
             self.node.records.peak("change", difference(message, self.sent))
         self.node.write("messages", self._message_row(self.port.side), message)
+
+
+def kind_of(value: Value) -> str:
+    """In a rule writer's words."""
+    if isinstance(value, Vector | LabelSet):
+        return "a vector" if isinstance(value, Vector) else "a set"
+    if isinstance(value, Reg | int | float):
+        return "one real number" if np.dtype(getattr(value, "dtype", type(value))).kind == "f" else "a label"
+    return f"a Python {type(value).__name__}"
 
 
 def difference(new: Value, old: Value) -> Value:

@@ -15,6 +15,7 @@ from relaxmpi.vector.labels import Lanes, Vector
 from relaxmpi.vector.ops import maximum
 
 _MOST_LANES = 16
+MEAN, UNMET = "mean of ", "unmet "  # prefixes of names that the run divides by the node count, or raises as errors
 
 
 class Records:

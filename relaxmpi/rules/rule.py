@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from numbers import Real
-from typing import Any, Literal, overload
+from typing import Any, Literal, Protocol, overload
 
 from relaxmpi.model.conversions import FORMS, Terms
 from relaxmpi.model.errors import InputError
@@ -16,6 +17,7 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.vector.code import Value
 
 NodeFunction = Callable[..., Value]  # takes a Node, then parameters by keyword
+_DECIDABLE = frozenset({"form", "state", "schedules", "messages", "hyperedges", "first_message"})
 Row = dict[str, float]  # the measurements of one round
 
 
@@ -26,6 +28,26 @@ class Step:
     function: NodeFunction
     writes: str = "state"
     backward: bool = False  # a sweep in reverse order
+    scratch: bool = False  # the field is not needed from one round to the next
+
+
+class Control(Protocol):
+    """Something global that acts around each round of a rule. It is called on every rank."""
+
+    def prepare(self, problem: Problem) -> Problem: ...
+    def around_round(self, run: Any) -> AbstractContextManager[None]: ...
+
+
+def place_of(function: NodeFunction, *, last_line: bool = False) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return repr(function)
+    lines = [line for _, _, line in code.co_lines() if line] if last_line else []
+    return f"{code.co_filename}, line {max(lines, default=code.co_firstlineno)}"
+
+
+def is_built_in(function: NodeFunction) -> bool:
+    return (getattr(function, "__module__", None) or "").startswith("relaxmpi.")
 
 
 @cache
@@ -55,10 +77,19 @@ class Rule:
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the ranges of parameters
     params: Mapping[str, float] = field(default_factory=dict)
     compiled: bool = True
+    minimizes: bool = False  # the objective that it records; that of a rule on costs is always minimised
+    first_message: float = 0.0  # what has been received before round 1
+    transposes: bool = False  # it reads `node.transposed`
+    constants: Callable[[Problem, Terms], Mapping[str, float]] | None = None  # more values for `node.parameter`
+    control: Control | None = None
+    undecided: frozenset[str] = frozenset()  # fields that are worked out from the problem and the function
+    source: str | None = None  # "file.py:name", if it was loaded so
 
     def __post_init__(self) -> None:
         if self.form not in FORMS:
             raise InputError(f"a rule's form must be one of {', '.join(FORMS)}, not {self.form!r}")
+        if self.state not in ("vector", "label", "set") or self.messages not in (None, "port", "edge"):
+            raise InputError(f"rule {self.name}: state must be vector, label or set, and messages port or edge")
         functions = [step.function for step in self.steps] + [f for f in (self.start, self.observe) if f is not None]
         defaults = {name: value for function in functions for name, value in keyword_defaults(function).items()}
         if unknown := self.params.keys() - defaults.keys():
@@ -66,6 +97,9 @@ class Rule:
             raise InputError(f"rule {self.name} {known}, not {min(unknown)}")
         params = {**defaults, **self.params}
         for name, value in params.items():
+            if value is inspect.Parameter.empty:
+                place = place_of(next(f for f in functions if name in keyword_defaults(f)))
+                raise InputError(f"rule {self.name} at {place}: a rule takes the node, then parameters with defaults")
             low, high = self.limits.get(name, (-math.inf, math.inf))
             if not isinstance(value, Real) or not low <= float(value) <= high:
                 raise InputError(f"{name} of rule {self.name} must be a number in [{low:g}, {high:g}], not {value!r}")
@@ -73,6 +107,11 @@ class Rule:
 
     def __call__(self, **params: float) -> Rule:
         return replace(self, params={**self.params, **params})
+
+    @property
+    def place(self) -> str:
+        """Where its last step ends."""
+        return place_of(self.steps[-1].function, last_line=True)
 
     def uncompiled(self) -> Rule:
         """The same rule run by the Python interpreter, node by node, for `print` and debuggers."""
@@ -84,7 +123,16 @@ def rule(function: NodeFunction, /, **options: Any) -> Rule: ...
 @overload
 def rule(**options: Any) -> Callable[[NodeFunction], Rule]: ...
 def rule(function: NodeFunction | None = None, /, **options: Any) -> Any:
-    """Decorator that makes a one-step rule of a function of a node. The options are the fields of `Rule`."""
+    """Decorator that makes a one-step rule of a function of a node. The options are the fields of `Rule`.
+
+    Without options, the rule sees a problem in the form that it was given in, its state is of the kind that it
+    returns, and it has messages and hyperedges if it uses them.
+    """
     if function is None:
         return lambda decorated: rule(decorated, **options)
-    return Rule(options.pop("name", function.__name__), (Step(function),), **options)
+    if not inspect.isfunction(function):
+        raise InputError(f"@rx.rule takes a function, and options by keyword, not {function!r}")
+    if unknown := options.keys() - {option.name for option in fields(Rule)}:
+        raise InputError(f"@rx.rule at {place_of(function)} has no option {min(unknown)!r}")
+    undecided = frozenset() if is_built_in(function) else _DECIDABLE - options.keys()
+    return Rule(**{"name": function.__name__, "steps": (Step(function),), "undecided": undecided, **options})

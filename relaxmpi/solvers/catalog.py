@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
+import runpy
+import sys
+import traceback
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from relaxmpi import rules, solvers
@@ -11,6 +17,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.exports import modules_of
 from relaxmpi.model.problem import Problem
 from relaxmpi.rules.rule import Rule
+from relaxmpi.rules.rule import rule as as_rule
 from relaxmpi.solvers.plan import Plan
 
 
@@ -27,20 +34,51 @@ def catalog() -> dict[str, Rule | Plan]:
 def find(rule: Any) -> Rule | Plan:
     if isinstance(rule, Rule | Plan):
         return rule
+    if inspect.isfunction(rule):
+        return as_rule(rule)
     if not isinstance(rule, str):
         raise InputError(f"rule must be a name, or a function under @rx.rule, not {type(rule).__name__}")
+    if ".py" in rule:
+        return _from_file(rule)
     known = catalog()
     if rule not in known:
         raise InputError(f"there is no rule {rule!r}: choose from {', '.join(known)}")
     return known[rule]
 
 
+def _from_file(text: str) -> Rule | Plan:
+    """`file.py:name`, or `file.py` if it defines one rule. The file is run as Python runs a script."""
+    file, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
+    path = Path(file or text).absolute()
+    if not path.is_file():
+        raise InputError(f"{file or text}: there is no such file of rules")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        defined = runpy.run_path(str(path), run_name="rule_file")
+    except SyntaxError as error:
+        raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        raise InputError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from None
+    known = catalog().values()
+    names = [n for n, item in defined.items() if isinstance(item, Rule | Plan) and not any(item is k for k in known)]
+    name = name or (names[0] if len(names) == 1 else "")
+    if not (isinstance(defined.get(name), Rule | Plan) or inspect.isfunction(defined.get(name))):
+        raise InputError(
+            f"{text} must name one of the file's rules, as in file.py:name; it has {', '.join(names) or 'none'}"
+        )
+    found = find(defined[name])
+    return replace(found, source=f"{path}:{name}") if isinstance(found, Rule) else found
+
+
 def _misfit(rule: Rule | Plan, problem: Problem) -> str | None:
     if isinstance(rule, Plan):
         return None
-    if not convertible(problem.form, rule.form):
+    if "form" not in rule.undecided and not convertible(problem.form, rule.form):
         return f"needs {rule.form}, which {problem.form} coefficients do not give"
-    return "does not take hyperedges" if problem.hyperedges and not rule.hyperedges else None
+    takes_them = rule.hyperedges or "hyperedges" in rule.undecided
+    return "does not take hyperedges" if problem.hyperedges and not takes_them else None
 
 
 def check_fit(rule: Rule | Plan, problem: Problem) -> None:

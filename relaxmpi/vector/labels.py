@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -172,8 +172,19 @@ class Vector(Operators):
             memory.store(position * width, chunk)
         return memory
 
+    def entries(self) -> Iterator[Value]:
+        """Each label's value in turn. Broadcasts from memory leave the shuffle port to arithmetic."""
+        memory = self.spill() if len(self) > 8 else None
+        for label in range(len(self)):
+            yield self[label] if memory is None else memory.load(label, volatile=True)
+
+    def __getattr__(self, name: str) -> Value:
+        raise AttributeError(f"a label vector has no .{name}: use total, largest, argmax and the rest of relaxmpi.ops")
+
     def __getitem__(self, label: Value) -> Value:
         lanes = self.lanes
+        if not isinstance(label, int | Reg):
+            raise TypeError("a label vector is indexed by one label")
         if isinstance(label, int):
             chunk, lane = divmod(range(lanes.labels)[label], lanes.span)
             if lanes.group == 1:

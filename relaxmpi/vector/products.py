@@ -101,16 +101,13 @@ class DenseTable(Table):
 
     def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
         lanes, m, code = self.lanes, self.lanes.labels, self.array.code
-        memory = vector.spill() if m > 8 else None  # broadcasts from memory leave the shuffle port to arithmetic
         if m <= _UNROLLED_LABELS:
             chains = [None] * (2 if m > 4 else 1)
-            for other in range(m):
-                operand = vector[other] if memory is None else memory.load(other, volatile=True)
+            for other, operand in enumerate(vector.entries()):
                 chain = other % len(chains)
                 chains[chain] = semiring.accumulate(chains[chain], self.column(other), operand)
             return reduce(semiring.add, chains)
-        assert memory is not None
-        chunks = []
+        memory, chunks = vector.spill(), []
         for start in range(0, lanes.chunks, 8):
             block = range(start, min(start + 8, lanes.chunks))
             sums = [Carried(code.constant(semiring.zero, vector.dtype, lanes.width)) for _ in block]

@@ -1,0 +1,55 @@
+"""Kernel arguments that only some rules and options need."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from relaxmpi.engine.inputs import Inputs
+from relaxmpi.model import checks
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.sources import ArraySource, Source
+from relaxmpi.model.tables import Pair
+from relaxmpi.rules.rule import Rule
+
+
+def truth_source(problem: Problem, truth: Any) -> Source:
+    """True labels, negative where unknown: an array, a source, or a dict by name that may leave nodes out."""
+    shape = problem.graph.shape
+    if isinstance(truth, Mapping):
+        names, known = list(problem.label_names or range(problem.num_labels)), truth
+        truth = np.full(problem.num_nodes, -1)
+        for node, label in known.items():
+            if label not in names:
+                raise InputError(f"truth gives node {node!r} the label {label!r}, which the problem does not have")
+            truth[problem.names.node(node)] = names.index(label)
+    if not isinstance(truth, Source):
+        array = checks.real_array(truth, "truth")
+        truth = ArraySource(array.reshape(shape) if array.shape == (problem.num_nodes,) else array, len(shape))
+    if (*truth.shape, *truth.row) != shape:
+        raise InputError(f"truth must have shape {shape}, not {(*truth.shape, *truth.row)}")
+    found: Source = truth
+    return found
+
+
+class RuleInputs(Inputs):
+    def bind_extras(self, rule: Rule, truth: Any) -> None:
+        """Not collective."""
+        problem, pair = self.problem, self.terms.pair
+        constants = {} if rule.constants is None else rule.constants(problem, self.terms)
+        self.arguments.update({f"param.{name}": float(value) for name, value in constants.items()})
+        if rule.transposes:
+            if pair.reverse is not None:
+                pair = Pair(pair.scope, pair.reverse.swapaxes(1, 2), pair.values.swapaxes(1, 2))
+            self._bind_tables("transposed.", replace(self.terms, pair=pair), rule.form, self.dtype)
+        if truth is not None:
+            known = truth_source(problem, truth).read(self.layout.block)
+            if (wrong := ~(known < problem.num_labels) | (known != np.floor(known))).any():
+                raise InputError(
+                    f"truth holds {known[wrong][0]}, but labels run from 0 to {problem.num_labels - 1}, or -1 if unknown"
+                )
+            self.arguments["truth"] = np.ascontiguousarray(np.where(known < 0, -1, known.astype(np.int32)), np.int32)

@@ -50,6 +50,6 @@ class RuleInputs(Inputs):
             known = truth_source(problem, truth).read(self.layout.block)
             if (wrong := ~(known < problem.num_labels) | (known != np.floor(known))).any():
                 raise InputError(
-                    f"truth holds {known[wrong][0]}, but labels run from 0 to {problem.num_labels - 1}, or -1 if unknown"
+                    f"truth holds {known[wrong][0]}, but labels are 0 to {problem.num_labels - 1}, or -1 if unknown"
                 )
             self.arguments["truth"] = np.ascontiguousarray(np.where(known < 0, -1, known.astype(np.int32)), np.int32)

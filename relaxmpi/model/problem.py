@@ -51,6 +51,7 @@ class Problem:
         if kind not in (None, *KINDS):
             raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
         self.graph, self.family, self.kind = graph, family, kind
+        self.notes: dict[str, str] = {}  # what the reader of a file has to report
         self.label_names = None if label_names is None else tuple(label_names)
         self.names = Names(graph, self.label_names)
         self._take_unary(unary, label_counts)

@@ -1,9 +1,14 @@
-"""Sequential tree-reweighted message passing (Kolmogorov 2006), with one stored vector per edge."""
+"""Sequential tree-reweighted message passing (Kolmogorov 2006), with one stored vector per edge.
+
+A hyperedge stores one vector per member.
+"""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
+from relaxmpi.rules.hyperedges import Hyperedge
 from relaxmpi.rules.processor import Edge, Node
 from relaxmpi.rules.rule import Row, Rule, Step
 from relaxmpi.vector.code import FLOAT64, Value
@@ -21,19 +26,32 @@ def lowered(node: Node, costs: Value) -> Value:
     return less(node, costs, smallest(costs))
 
 
-def _belief(node: Node) -> Value:
+def _heard(hyperedge: Hyperedge) -> Value:
+    """A hyperedge holds its table plus what its members have sent it, and each member holds that much less."""
+    return hyperedge.support(lambda member: member.received, MIN_SUM)
+
+
+def _by_edges(node: Node) -> Value:
     return node.unary + node.edges.sum(lambda edge: edge.received)
 
 
+def _links_ahead(node: Node) -> Value:
+    return node.hyperedges.fold(operator.add, 0, lambda h: where(h.has_ahead, 1, 0)) + node.ahead.count
+
+
 def _chains(node: Node) -> Value:
-    return maximum(maximum(node.ahead.count, node.behind.count), 1)
+    behind = node.hyperedges.fold(operator.add, 0, lambda h: where(h.has_behind, 1, 0)) + node.behind.count
+    return maximum(maximum(_links_ahead(node), behind), 1)
 
 
 def _sweep(node: Node, boost: Value = 0.0) -> Value:
     """A `boost` near 0.15 leans toward belief propagation: good labelings come much sooner, under a looser bound."""
-    share = _belief(node) * minimum((1 + boost) / _chains(node), 1.0)
+    share = (_by_edges(node) + node.hyperedges.sum(_heard)) * minimum((1 + boost) / _chains(node), 1.0)
     labeling = node.measuring and node.build.backward
     label = best_label(node) if labeling else None
+    for hyperedge in node.hyperedges:
+        given = where(share == INFINITY, share, share * where(hyperedge.has_ahead, 1, 0))
+        hyperedge.send(lowered(node, less(node, given, _heard(hyperedge))))
     exact_share = _bound_of_node(node.exact) if labeling else None
     for edge in node.ahead:
         message = edge.offer(lowered(node, less(node, share, edge.received)), MIN_SUM, folded=0.0)
@@ -46,14 +64,22 @@ def _sweep(node: Node, boost: Value = 0.0) -> Value:
 def best_label(node: Node) -> Value:
     """The best label beside those already chosen, with messages standing in for the rest."""
     chosen = node.behind.sum(lambda edge: edge.given(edge.state))
-    return argmin(node.unary + chosen + node.ahead.sum(lambda edge: edge.received))
+    higher = node.hyperedges.sum(lambda h: where(h.has_ahead, _heard(h), h.given(lambda member: member.state)))
+    return argmin(node.unary + chosen + node.ahead.sum(lambda edge: edge.received) + higher)
 
 
-# Whatever vectors are stored, the energy splits into a term per node and a term per edge, and their minima add up
+# Whatever vectors are stored, the energy splits into a term per node, edge and hyperedge, and their minima add up
 # to a bound. They are taken in float64 from the stored vectors, so float32 rounding loosens it but cannot break it.
 def _bound_of_node(node: Node) -> Value:
-    share = _belief(node) / _chains(node)
-    kept, lowest = _chains(node) - node.ahead.count, smallest(share)
+    held, kept = _by_edges(node), _chains(node) - _links_ahead(node)
+    if node.site.hyperedge_sizes:
+        given = node.hyperedges.sum(lambda hyperedge: hyperedge.sent)
+        held, kept = where(given == INFINITY, given, held - given), where(node.ahead.count == 0, 1, kept)
+    for hyperedge in node.hyperedges:
+        for _ in node.code.when(~hyperedge.has_ahead):
+            node.record("lower_bound", smallest(_heard(hyperedge) + hyperedge.sent))
+    share = held / (kept + node.ahead.count)
+    lowest = smallest(share)
     node.record("lower_bound", where(lowest == INFINITY, lowest, kept * lowest))
     return share
 
@@ -89,6 +115,7 @@ trws = Rule(
     state="label",
     schedules=("sweep",),
     messages="edge",
+    hyperedges=True,
     settled=_settled,
     limits={"boost": (0, 1)},
     tol=1e-5,

@@ -139,7 +139,7 @@ class Elimination:
         buckets, _ = self._forward(self.factors, np.add, np.min)
         chosen, labels = [0] * len(self.order), self.sets.argmax(axis=1)
         for turn, node in reversed(list(enumerate(self.order))):
-            costs = sum(table[:, *(chosen[later] for later in scope[1:])] for scope, table in buckets[turn])
+            costs = np.add.reduce([table.T[tuple(chosen[t] for t in scope[:0:-1])] for scope, table in buckets[turn]])
             chosen[turn] = int(np.argmin(costs))
             labels[node] = self.labels[node][chosen[turn]]
         return np.asarray(labels)
@@ -148,7 +148,7 @@ class Elimination:
         """How many labelings have a finite energy. Floats are exact below 2^53; beyond, Python's integers count."""
 
         def counted(dtype: type) -> Any:
-            allowed = [(scope, np.array(table < math.inf, np.int64).astype(dtype)) for scope, table in self.factors]
+            allowed: list[Factor] = [(s, np.array(t < math.inf, np.int64).astype(dtype)) for s, t in self.factors]
             return math.prod(table.item() for _, table in self._forward(allowed, np.multiply, np.sum)[0][-1])
 
         with np.errstate(over="ignore", invalid="ignore"):

@@ -32,7 +32,7 @@ def is_supported(
         theirs = 0
         while theirs < m and (removed[other, theirs] <= now or entries[position + theirs * stride] == math.inf):
             theirs += 1
-        return theirs < m
+        return bool(theirs < m)
     depth, digits[0] = 0, -1  # an odometer over the other members, which skips removed labels
     while depth >= 0:
         place = first + depth + (first + depth >= seat)

@@ -12,6 +12,7 @@ from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, whole_piece
+from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.icm import icm
 from relaxmpi.solvers.plan import carry_out
@@ -60,3 +61,11 @@ def with_arrays(result: Result, **by_node: NDArray[Any]) -> Result:
     for name, array in by_node.items():
         pieces[name] = whole_piece(array.reshape(*shape, *array.shape[1:]), shape)
     return replace(result, pieces=pieces)
+
+
+def whole_array(result: Result, name: str, world: World) -> NDArray[Any]:
+    """Collective. The labels or the state, flat. Only rank 0 is sure to get the rows of all nodes."""
+    piece = result.pieces[name]()
+    if not world.broadcast(piece.complete):
+        piece = gather(world, piece)
+    return (piece.assembled() if piece.complete else piece.rows).reshape(-1, *piece.row)

@@ -1,0 +1,96 @@
+"""Spanning trees of a lattice and spanning forests of any graph, each with a sweep that goes from roots to leaves.
+
+They depend on the graph and the seed alone, never on the partition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.graph import Graph
+from relaxmpi.model.lattice import Lattice
+from relaxmpi.parallel.orders import Orders
+from relaxmpi.vector.keyed import keyed_bits
+from relaxmpi.vector.native import native
+
+Ids = NDArray[np.int64]
+LATTICE_TREES = ("hcomb", "vcomb", "stair", "antistair", "spiral")
+_BAND = 16  # rows that advance together: near in memory, yet one node need not wait for the one before it
+
+
+class Forest(NamedTuple):
+    edges: Ids  # as the graph directs them
+    edge_ids: Ids
+    order: Ids  # every parent comes before its children
+
+
+def has_lattice_trees(graph: Graph) -> bool:
+    return isinstance(graph, Lattice) and graph.directions == ((0, 1), (1, 0)) and not any(graph.periodic)
+
+
+def _spiral(height: int, width: int, row: Any, column: Any) -> tuple[Any, Any, Any]:
+    ring = np.minimum(np.minimum(row, height - 1 - row), np.minimum(column, width - 1 - column))
+    down, along, tall, wide = row - ring, column - ring, height - 2 * ring, width - 2 * ring
+    sides = [down == 0, along == wide - 1, down == tall - 1]
+    walked = np.select(sides[:2], [along, along + down], 2 * (wide + tall - 2) - along - down)
+    return np.select(sides, [0, -1, 0], 1), np.select(sides, [-1, 0, 1], 0), walked - tall * wide
+
+
+def _parent_steps(name: str, height: int, width: int) -> tuple[Any, Any, Any]:
+    """Each node's step to its parent in rows and in columns, and a key that is lower for a parent than its child."""
+    row, column = np.ogrid[:height, :width]
+    if name == "spiral":
+        return _spiral(height, width, row, column)
+    root = {"stair": (0, 0), "antistair": (0, width - 1)}.get(name, (height // 2, width // 2))
+    down, along = row - root[0], column - root[1]
+    if name in ("hcomb", "vcomb"):
+        sideways = along != 0 if name == "hcomb" else down == 0
+    else:
+        sideways = (down == 0) | ((along != 0) & ((down & 1 == 1) ^ (along & 1 == 1)))
+    longest = height + width
+    key = ((abs(down) // _BAND * 2 + (down < 0)) * 2 * longest + abs(down)) + ((along < 0) * longest + abs(along))
+    return -np.sign(down).astype(np.int8) * ~sideways, -np.sign(along).astype(np.int8) * sideways, key
+
+
+def lattice_tree(shape: Sequence[int], name: str) -> Forest:
+    height, width = shape
+    rows, columns, key = _parent_steps(name, height, width)
+    order = np.argsort(key.reshape(-1))
+    children = order[1:]
+    rows, columns = (np.broadcast_to(step, shape).reshape(-1)[children] for step in (rows, columns))
+    parents = children + rows.astype(np.int64) * width + columns
+    first = np.minimum(parents, children)
+    edge_ids = np.where(rows == 0, first - first // width, first + height * (width - 1))
+    return Forest(np.column_stack([first, np.maximum(parents, children)]), edge_ids, order)
+
+
+@native
+def _leader(leaders: Ids, node: int) -> int:
+    while leaders[node] != node:
+        leaders[node] = leaders[leaders[node]]
+        node = leaders[node]
+    return node
+
+
+@native
+def _kruskal(edges: Ids, ranking: Ids, leaders: Ids, taken: NDArray[np.bool_]) -> None:
+    for edge in ranking:
+        one, other = _leader(leaders, edges[edge, 0]), _leader(leaders, edges[edge, 1])
+        if one != other:
+            leaders[max(one, other)] = min(one, other)
+            taken[edge] = True
+
+
+def spanning_forests(graph: Graph, count: int, seed: int) -> Iterator[Forest]:
+    """Each prefers the edges that the earlier ones used least, and among those goes by a hash of their ends."""
+    edges, uses = np.array(graph.edges()), np.zeros(graph.num_edges, np.int64)
+    for number in range(count):
+        hashes = keyed_bits(seed, number, edges.min(axis=1), edges.max(axis=1))
+        taken = np.zeros(len(edges), np.bool_)
+        _kruskal(edges, np.lexsort((hashes, uses)), np.arange(graph.num_nodes), taken)
+        uses += taken
+        yield Forest(edges[taken], np.flatnonzero(taken), Orders(edges[taken], graph.num_nodes).traversal[0])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,7 +23,7 @@ from relaxmpi.parallel.spanning import lattice_tree, spanning_forests
 from relaxmpi.parallel.wavefront import owners_in, wavefront
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
-from relaxmpi.rules.trees import LOGS, POOLED, PRODUCTS, Combination
+from relaxmpi.rules.trees import DIAGONAL_PASS, FOREST_PASS, Combination
 from relaxmpi.vector.kernel import aligned_zeros
 
 _LOG_RANGE = 56  # a product of messages that stays above exp(-56) is safe in float32, beside the floor
@@ -45,21 +44,18 @@ class _Traffic(Exchange):
             part.free()
 
 
-def _own_tables(problem: Problem) -> Any:
-    """The pair costs with the weights inside them, since products over labels take no weights."""
-    pair = problem.terms("costs").pair.dense(problem.num_labels)
-    if problem.weights is None:
-        return pair.values[0] if pair.scope == "shared" else pair.values
-    tables = pair.values[pair.numbers(np.arange(problem.graph.num_edges), problem.graph.edge_starts)]
-    weights = problem.weights.read_all()[:, None, None]
-    return np.multiply(tables, weights, out=tables, where=np.isfinite(tables))
-
-
-def _tables_only(problem: Problem, costs: Any) -> Problem:
-    """A forest's nodes read their scores, so its problem needs no node array."""
-    m = problem.num_labels
-    zeros = Source(lambda ids: np.zeros((len(ids), m), np.uint8), problem.graph.shape, (m,), np.dtype("u1"), by_id=True)
-    return Problem.from_costs(problem.graph, zeros, costs)
+def _forest_model(problem: Problem, q: float | None, degree: int) -> tuple[Problem, Rule]:
+    """The tables on a forest, and the pass that suits them. Nodes read their scores, so the node array is a blank."""
+    graph, m = problem.graph, problem.num_labels
+    blank = Source(lambda ids: np.ones((len(ids), m), np.uint8), graph.shape, (m,), np.dtype(np.uint8), by_id=True)
+    if q is None:
+        return problem.replace(unary=blank, label_counts=None), FOREST_PASS
+    if q >= 1 or m == 1:
+        return Problem.from_costs(graph, blank, np.where(np.eye(m), 0, math.inf)), FOREST_PASS
+    beta = max(0.0, math.log(q * (m - 1) / (1 - q)))
+    if beta * degree > _LOG_RANGE:
+        return Problem.from_costs(graph, blank, Potts(beta)), FOREST_PASS
+    return Problem.from_probabilities(graph, blank, Potts(beta), kind="ratio"), DIAGONAL_PASS
 
 
 class CombinationMachine(Machine):
@@ -70,7 +66,6 @@ class CombinationMachine(Machine):
         problem, m = inputs.problem, inputs.problem.num_labels
         with world.together():
             inputs.arguments["mixture"] = aligned_zeros((layout.local_nodes, m), inputs.dtype)
-            own = _own_tables(problem) if rule.q is None else None
         super().__init__(rule, inputs, layout, world, clock, options)
         layouts = self._layouts(rule, problem)
         degree = world.reduce(max(each.largest_degree for each in layouts), max)
@@ -80,15 +75,12 @@ class CombinationMachine(Machine):
         for number, (forest, weight) in enumerate(zip(layouts, rule.weights, strict=True)):
             if weight == 0:
                 continue
-            q = 0.0 if rule.q is None else rule.q[number]
-            beta = max(0.0, math.log(q * (m - 1) / (1 - q))) if 0 < q < 1 else 0.0
-            passes = POOLED if q == 1 else PRODUCTS if own is None and beta * degree < _LOG_RANGE else LOGS
-            tables = _tables_only(problem, Potts(beta) if own is None else own)
+            tables, passes = _forest_model(problem, None if rule.q is None else rule.q[number], degree)
             bound = Inputs(tables, passes, forest, world, "sweep", inputs.dtype)
             bound.arguments.update({"scores": self.arguments["state"], "mixture": self.arguments["mixture"]})
             bound.arguments.update({"param.weight": weight, "unary": scratch["state"], "cost.unary": scratch["state"]})
             self.forests.append(Machine(passes, bound, forest, world, clock, options))
-            for name, rows in scratch.items():  # one forest works at a time
+            for name, rows in scratch.items() if passes is DIAGONAL_PASS else ():  # one forest works at a time
                 self.forests[-1].arguments[name] = rows[: forest.local_nodes]
         self.exchange = traffic = _Traffic(layout, world, clock)
         traffic.parts = tuple(forest.exchange for forest in self.forests)

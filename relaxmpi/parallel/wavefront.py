@@ -45,4 +45,9 @@ def wavefront(graph: Graph, forest: Forest, home: Layout, owner: NDArray[Any], w
     rows: Ids = np.empty(math.prod(home.shape), np.uint32)
     rows[block_ids(home.block, home.shape)] = home.own(np.arange(home.local_nodes, dtype=np.uint32))
     layout.arguments["home_rows"] = rows[layout.block]
+    if graph.num_edges < 1 << 30:  # several forests are held at once, and their indices outweigh the scores
+        layout.edges, layout.edge_ids, layout.slot, layout.phase = (
+            array.astype(np.int32) for array in (layout.edges, layout.edge_ids, layout.slot, layout.phase)
+        )
+        layout.arguments |= {name: layout.arguments[name].astype(np.int32) for name in ("port_starts", "later_starts")}
     return layout

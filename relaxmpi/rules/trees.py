@@ -5,13 +5,14 @@ A node keeps its scores once, and has a second part in each forest, where parent
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from relaxmpi.rules.forest import sum_product_pass
 from relaxmpi.rules.processor import Node
 from relaxmpi.rules.rule import Row, Rule, Step
 from relaxmpi.vector.code import Value
-from relaxmpi.vector.ops import INFINITY, exp, largest, log, maximum, normalize, softmax, total, where
+from relaxmpi.vector.ops import INFINITY, exp, log, maximum, normalize, total, where
 
 FLOOR = 1e-12
 
@@ -26,45 +27,36 @@ def _contribute(node: Node, posterior: Value) -> Value:
     return posterior
 
 
+def _take_evidence(node: Node) -> None:
+    node.write("unary", node.site.own, 0.0 - log(_evidence(node)))
+
+
+def _give_posterior(node: Node) -> None:
+    _contribute(node, _MARGINALS.function(node))
+
+
+*_SWEEPS, _MARGINALS = sum_product_pass.steps
+FOREST_PASS = replace(sum_product_pass, name="tree", steps=(Step(_take_evidence), *_SWEEPS, Step(_give_posterior)))
+
+
 def _filter(node: Node) -> Value:
     """Leaves to root: the posterior given the node's subtree."""
     joint = _evidence(node) * node.behind.product(lambda child: child.support(child["filtered"]))
     return joint / total(joint)
 
 
-def _filter_in_logs(node: Node) -> Value:
-    return softmax(log(_evidence(node)) + node.behind.sum(lambda child: log(child.support(child["filtered"]))))
-
-
 def _interpolate(node: Node) -> Value:
     """Root to leaves: the posterior given everything. What the parent heard from this node is divided out."""
     filtered = node["filtered"]
-
-    def from_parent(parent: Value) -> Value:
-        heard = parent.offer(filtered, folded=1.0)
-        return parent.support(where(heard > 0, parent.state / heard, 0.0))
-
-    return _contribute(node, normalize(filtered * node.behind.product(from_parent)))
+    told = node.behind.product(lambda parent: parent.support(parent.state / parent.offer(filtered, folded=1.0)))
+    return _contribute(node, normalize(filtered * told))
 
 
-def _pool(node: Node) -> Value:
-    """With q = 1 a tree has one class. Its log evidence is summed, as products would underflow for good."""
-    pooled = log(_evidence(node)) + node.behind.sum(lambda child: child["filtered"])
-    return pooled - largest(pooled)
-
-
-def _spread(node: Node) -> Value:
-    inherited = node.behind.sum(lambda parent: parent.state)
-    return _contribute(node, inherited + where(node.behind.count == 0, softmax(node["filtered"]), 0.0))
-
-
-def _on_forest(up: Callable[[Node], Value], down: Callable[[Node], Value]) -> Rule:
-    """Two fields rather than one: a load that overlaps the store before it made the way down three times as slow."""
-    return Rule("acyclic", (Step(up, "filtered", backward=True), Step(down)), form="ratio", schedules=("sweep",))
-
-
-PRODUCTS, LOGS = _on_forest(_filter, _interpolate), _on_forest(_filter_in_logs, _interpolate)
-POOLED = _on_forest(_pool, _spread)
+# The same posteriors without logarithms or stored messages, for a diagonal that is too mild to underflow.
+# One field would do, but a load that overlaps the store before it makes the way down three times as slow.
+DIAGONAL_PASS = Rule(
+    "tree", (Step(_filter, "filtered", backward=True), Step(_interpolate)), form="ratio", schedules=("sweep",)
+)
 
 
 def _floored(node: Node, scores: Value) -> Value:

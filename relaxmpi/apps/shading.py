@@ -17,7 +17,7 @@ def _sums(groups: Array, rows: Array, count: int) -> Array:
 
 
 def _borders(pairs: Array, steps: Array, count: int) -> tuple[Array, Array]:
-    """One row per two regions, the lower first. A row of `steps` is a length, then a colour step from first to second."""
+    """One row per two regions, the lower first. A row of `steps` is a length, then the colour step across."""
     apart = pairs[:, 0] != pairs[:, 1]
     pairs, steps = pairs[apart], steps[apart]
     steps[pairs[:, 0] > pairs[:, 1], 1:] *= -1
@@ -36,7 +36,7 @@ def _crossings(regions: Array, planes: Array) -> tuple[Array, Array]:
 
 
 def join_shading(labels: Array, planes: Array, sharpness: float) -> Array:
-    """Join neighbours while the mean step across their border is under `sharpness` times their mean colours' difference.
+    """Join neighbours while the mean step across their border is under `sharpness` times their colours' difference.
 
     `planes` is (3, rows, columns). In each pass, every two regions that are each other's softest neighbour join, and
     take the label of the larger.

@@ -1,4 +1,4 @@
-"""The plan behind rule="acyclic": it checks the choice of forests, weights and diagonals, and runs their combination."""
+"""The plan behind rule="acyclic": it checks the forests, weights and diagonals, and runs their combination."""
 
 from __future__ import annotations
 

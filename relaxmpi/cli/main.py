@@ -9,6 +9,7 @@ from pkgutil import iter_modules
 import typer
 
 from relaxmpi.cli import commands
+from relaxmpi.cli.console import Progress, note_terminal
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import launched_ranks
 
@@ -53,9 +54,11 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    note_terminal()
     try:
         status = _run(_with_optional_values(sys.argv[1:]))
     except (InputError, OSError, MemoryError) as error:
+        Progress.clear()
         shared_by = getattr(error, "shared_by", None)
         if shared_by is None or shared_by.rank == 0:
             print(f"relaxmpi: error: {error or 'out of memory'}", file=sys.stderr, flush=True)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from relaxmpi.formats.listing import FileGraph, counted
 from relaxmpi.model.result import Result
 
 Table = dict[str, str]
+UNLISTED = ("command", "pictures", "rounds_caption")  # details that the page uses in other ways
 
 
 def in_words(value: Any) -> str:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
@@ -50,12 +54,17 @@ def phase_seconds(result: Result) -> dict[str, float]:
     return {name: phase["seconds"] for name, phase in phases.items() if isinstance(phase, dict) and "seconds" in phase}
 
 
-def command_line(result: Result) -> str:
+def command_line(command: Sequence[Any], ranks: int = 1) -> str:
     """For a POSIX shell. It has -n where a launcher had set the ranks."""
-    words = [str(word) for word in result.details.get("command", ())]
-    if words and result.ranks > 1 and not any(word.startswith(("-n", "--ranks")) for word in words):
-        words += ["-n", str(result.ranks)]
+    words = [str(word) for word in command]
+    if words and ranks > 1 and not any(word.startswith(("-n", "--ranks")) for word in words):
+        words += ["-n", str(ranks)]
     return shlex.join(words)
+
+
+def _is_short(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) and len(value) <= 12 else [value]
+    return all(isinstance(item, str | int | float) for item in items)
 
 
 def facts(result: Result) -> Table:
@@ -68,7 +77,8 @@ def facts(result: Result) -> Table:
         share = gap(result)
         lines["lower bound"] = f"{result.lower_bound:.10g}" + ("" if share is None else f" (gap {share:.3%})")
     lines["verdict"] = result.verdict or ""
-    lines |= table_of({name: value for name, value in result.details.items() if isinstance(value, str | int | float)})
+    details = {name: value for name, value in result.details.items() if name not in UNLISTED}
+    lines |= table_of({name: value for name, value in details.items() if _is_short(value)})
     phases = sorted(phase_seconds(result).items(), key=lambda phase: -phase[1])
     lines["time"] = ", ".join(
         f"{name} {seconds:.2f} s" for place, (name, seconds) in enumerate(phases) if seconds >= 0.005 or not place

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from relaxmpi.model.result import Result
+from relaxmpi.report.embedding import embedded, render
 from relaxmpi.report.facts import facts
-from relaxmpi.report.page import embedded, render
 from relaxmpi.report.panels import Panels
 from relaxmpi.report.sample import STORED, take_sample
 

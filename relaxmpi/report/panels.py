@@ -83,11 +83,22 @@ class Panels:
             shown, colors = places.reshape(shown.shape), class_colors(len(names))
         return Panel("Answer", view.picture(colors[shown]), note, _legend(names, colors))
 
+    def _final(self) -> NDArray[Any] | None:
+        """The run's labels in the sample's view, unless an application has put them in other terms."""
+        labels, sample = self.result.labels, self.sample
+        if sample is None or labels is None or labels.size != sample.nodes or labels.dtype.kind not in "iu":
+            return None
+        ids = self._view.ids if sample.ids is None else sample.ids[self._view.ids]
+        shown = View(ids).pick(labels)
+        return shown if shown.min() >= 0 and shown.max() < sample.problem.num_labels else None
+
     def rounds(self) -> tuple[list[Panel], str]:
         if self.sample is None:
-            return [], "The folder holds no problem whose rounds could be replayed."
+            return [], "The folder holds no problem to replay. Run with --report or --save-problem to see the rounds."
         replayed, view = replay(self.result, self.sample), self._view
         frames = [Panel(f"Round {n}", view.picture(self._colors[view.pick(x)])) for n, x in replayed.frames.items()]
+        if frames and max(replayed.frames) < self.result.rounds and (final := self._final()) is not None:
+            frames.append(Panel(f"Round {self.result.rounds}", view.picture(self._colors[final]), "the run's answer"))
         return frames, replayed.caption + f" Shown: {view.note}." * bool(frames and view.note)
 
     def partition(self) -> Panel | None:

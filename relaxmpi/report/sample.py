@@ -29,6 +29,9 @@ _FILE = "sample.json"
 STORED = 1 << 19  # table entries in a sample that goes into a run folder
 IN_MEMORY = 1 << 25  # and in one that is only replayed
 _WINDOW_NODES = 1 << 15
+_QUICK_EDGES = (
+    1 << 18
+)  # up to which a graph is searched and partitioned again for a report that nobody has asked for yet
 
 
 @dataclass
@@ -95,7 +98,7 @@ def _restricted(problem: Problem, graph: Graph, unary: NDArray[Any], ids: Ids, e
     )
 
 
-def _owners(result: Result, problem: Problem) -> NDArray[Any] | None:
+def _owners(result: Result, problem: Problem, most_edges: int) -> NDArray[Any] | None:
     """The partition again, from the options. None unless it gives each rank as many nodes as the run had there."""
     graph, ranks, sweep = problem.graph, result.ranks, result.options.get("schedule") == "sweep"
     given = result.options.get("partition")
@@ -107,7 +110,7 @@ def _owners(result: Result, problem: Problem) -> NDArray[Any] | None:
     if isinstance(graph, Lattice) and (cuts := block_cuts(Tiling(graph), partition, ranks, sweep)):
         counts = math.prod(np.ix_(*map(np.diff, cuts)))
         found = block_owner(cuts, np.unravel_index(field_view(graph.shape).ids, graph.shape))
-    elif graph.num_edges <= MAX_EDGES:
+    elif graph.num_edges <= most_edges:
         everyone = owners(graph, linked_graph(problem), partition, ranks, sweep)
         counts, found = np.bincount(everyone, minlength=ranks), everyone[shown]
     else:
@@ -116,13 +119,13 @@ def _owners(result: Result, problem: Problem) -> NDArray[Any] | None:
     return found.astype(np.min_scalar_type(ranks)) if np.ravel(counts).tolist() == measured else None
 
 
-def take_sample(result: Result, problem: Problem, budget: int) -> Sample | None:
+def take_sample(result: Result, problem: Problem, budget: int, most_edges: int = MAX_EDGES) -> Sample | None:
     """None for a problem that is too large for one rank to cut a part from."""
     graph = problem.graph
     lattice = isinstance(graph, Lattice)
-    if not graph.num_nodes or problem.num_labels**2 > STORED or (not lattice and graph.num_edges > MAX_EDGES):
+    if not graph.num_nodes or problem.num_labels**2 > STORED or (not lattice and graph.num_edges > most_edges):
         return None
-    ranks = _owners(result, problem) if result.ranks > 1 else None
+    ranks = _owners(result, problem, most_edges) if result.ranks > 1 else None
     whole = Sample(problem, None, "the whole problem", graph.num_nodes, graph.shape if lattice else None, ranks)
     if entries(problem) <= budget:
         return whole
@@ -132,7 +135,7 @@ def take_sample(result: Result, problem: Problem, budget: int) -> Sample | None:
         ids = block_ids(block, graph.shape).reshape(-1)
         part = _restricted(problem, window, problem.unary_source.read(block), ids, edges)
         return replace(whole, problem=part, ids=ids, where=f"a central window of {' x '.join(map(str, window.shape))}")
-    cut = np.flatnonzero(np.not_equal(*ranks[graph.edges()].T)) if ranks is not None else []
+    cut: Any = np.flatnonzero(np.not_equal(*ranks[graph.edges()].T)) if ranks is not None else []
     center = int(graph.edges()[cut[len(cut) // 2], 0]) if len(cut) else None
     ids = nearby(linked_graph(problem), min(affordable, DRAWN_NODES), center)
     edges, pairs = within(graph.edges(), ids, graph.num_nodes)
@@ -141,12 +144,14 @@ def take_sample(result: Result, problem: Problem, budget: int) -> Sample | None:
     return Sample(part, ids, where, graph.num_nodes, None, None if ranks is None else ranks[ids])
 
 
-def save_sample(result: Result, folder: Path) -> None:
+def save_sample(result: Result, folder: Path, thorough: bool) -> None:
     """Replaces an earlier run's sample. A folder of that name that holds anything else is left alone."""
     place = folder / FOLDER
     if (place / _FILE).exists():
         shutil.rmtree(place)
-    if place.exists() or result.problem is None or not (sample := take_sample(result, result.problem, STORED)):
+    if place.exists() or result.problem is None:
+        return
+    if not (sample := take_sample(result, result.problem, STORED, MAX_EDGES if thorough else _QUICK_EDGES)):
         return
     sample.problem.save(place)
     arrays = {name: array for name in ("ids", "owners") if (array := getattr(sample, name)) is not None}

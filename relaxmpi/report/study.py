@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 import re
 from collections import defaultdict
@@ -13,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from relaxmpi.formats.text import read_text
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.sheets import write_csv
+from relaxmpi.model.sheets import from_cell, write_csv
 from relaxmpi.model.storage import read_json, write_json
 from relaxmpi.report.style import literal, style
 
@@ -77,7 +80,7 @@ class Lines:
         values = [[row[self.y] for row in rows] for rows in points.values()]
         xs, means = np.array(list(points), float), np.array([np.mean(ys) for ys in values])
         color, marks = f"C{place % 12}", {"marker": "osD^v"[place // 12 % 5], "markersize": 4.5 * (len(xs) <= 40)}
-        axes.plot(xs, means, color=color, label=literal(label, 60), **marks)  # type: ignore[arg-type]
+        axes.plot(xs, means, color=color, label=literal(label, 60), **marks)
         axes.fill_between(xs, list(map(min, values)), list(map(max, values)), color=color, alpha=0.18, linewidth=0)
         if self.hollow:
             marked = np.array([any(row.get(self.hollow) for row in rows) for rows in points.values()])
@@ -89,7 +92,7 @@ class Lines:
             axes.set_xticks(range(len(names)), [literal(name, 24) for name in names], **slanted)
         elif self.log_x and places and places[-1] > 0:
             least = min(x for x in places if x > 0)
-            axes.set_xscale(**({"value": "log"} if places[0] > 0 else {"value": "symlog", "linthresh": least}))  # type: ignore[arg-type]
+            axes.set_xscale(**({"value": "log"} if places[0] > 0 else {"value": "symlog", "linthresh": least}))
         if not names and 0 < len(places) <= 9 and (self.log_x or all(np.diff(places) * 12 >= np.ptp(places))):
             axes.set_xticks(places, [f"{x:g}" for x in places])
             axes.set_xticks([], minor=True)
@@ -109,6 +112,27 @@ class Drawing:
 
     name: str
     draw: Callable[[Axes], None]
+
+
+def _value(cell: str) -> Any:
+    if cell in ("", "True", "False"):
+        return cell == "True" if cell else None
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", cell):
+        return int(cell)
+    return float(cell) if re.fullmatch(r"-?([0-9]+\.[0-9]+|[0-9](\.[0-9]+)?e[-+][0-9]+|inf)", cell) else from_cell(cell)
+
+
+def read_study(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """study.json, and the table's rows."""
+    stored = read_json(folder / STUDY_FILE)
+    path = folder / Path(stored["table"]).name
+    try:
+        columns, *rows = [*filter(None, csv.reader(io.StringIO(read_text(path))))] or [[]]
+        return stored, [dict(zip(map(from_cell, columns), map(_value, row), strict=True)) for row in rows]
+    except InputError:
+        raise
+    except (csv.Error, ValueError):
+        raise InputError(f"{path}: its rows differ in length, so it is not the table that the study wrote") from None
 
 
 def check_no_study(folder: Path, force: bool) -> None:

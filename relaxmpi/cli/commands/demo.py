@@ -6,7 +6,7 @@ import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relaxmpi.cli.commands.stereo import write_disparity
+from relaxmpi.cli.commands.stereo import write_pictures
 from relaxmpi.cli.flags import solving_command
 from relaxmpi.parallel.launch import find_mpiexec
 
@@ -22,7 +22,9 @@ def _unused_folder() -> Path:
     return next(folder for folder in folders if not (folder / "summary.json").exists())
 
 
-@solving_command(out=_unused_folder(), ranks=2 if find_mpiexec() else 1, rule="trws", max_rounds=40, measure_every=4)
+@solving_command(
+    out=_unused_folder(), ranks=2 if find_mpiexec() else 1, rule="trws", max_rounds=40, measure_every=4, report=True
+)
 def demo(job: Job) -> None:
     """Stereo on a real pair, on 2 ranks where MPI is installed.
 
@@ -32,7 +34,6 @@ def demo(job: Job) -> None:
     from skimage.data import stereo_motorcycle
 
     from relaxmpi.apps.stereo import stereo
-    from relaxmpi.formats.images import write_image
 
     with job.world.together():
         left, right, truth = stereo_motorcycle()
@@ -42,9 +43,4 @@ def demo(job: Job) -> None:
         "mean_error_in_pixels": float(errors.mean()),
         "share_of_errors_over_2": float((errors > 2).mean()),
     }
-
-    def pictures(folder: Path) -> None:
-        write_image(folder / "left.png", left)
-        write_disparity(folder, result.labels, DISPARITIES)
-
-    job.finish(result, pictures)
+    job.finish(result, lambda folder: write_pictures(folder, left, result.labels, DISPARITIES))

@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
 
 
-def write_disparity(folder: Path, labels: Any, disparities: int) -> None:
+def write_pictures(folder: Path, left: Any, labels: Any, disparities: int) -> None:
     from relaxmpi.formats.images import write_image
     from relaxmpi.report.pictures import ordered_colors
 
+    write_image(folder / "input.png", left)
     write_image(folder / "disparity.png", ordered_colors(labels, disparities))
 
 
@@ -41,4 +42,4 @@ def stereo(
         images = read_image(left), read_image(right)
         problem = rx.apps.stereo_problem(*images, disparities, smoothness=smoothness, cap=cap, match_cap=match_cap)
     result = rx.solve(problem, **job.options)
-    job.finish(result, lambda folder: write_disparity(folder, result.labels, disparities))
+    job.finish(result, lambda folder: write_pictures(folder, images[0], result.labels, disparities))

@@ -17,6 +17,7 @@ from relaxmpi.model import checks
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.lattice import Lattice
+from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Source
 from relaxmpi.model.storage import write_header
@@ -72,10 +73,10 @@ def generate(
     source: true labels of your own, in place of the random regions.
     signals: (labels, bands), the ideal signal of each label; by default 1 in a band of its own.
     """
-    _check_number("labels", labels, Integral, 1, checks.MAX_LABELS)
-    _check_number("seed", seed, Integral, 0, 2**63 - 1)
-    _check_number("noise", noise, Real, 0, 1e6)
-    _check_number("scale", scale, Real, 1, 1e18)
+    check_number("labels", labels, Integral, 1, checks.MAX_LABELS)
+    check_number("seed", seed, Integral, 0, 2**63 - 1)
+    check_number("noise", noise, Real, 0, 1e6)
+    check_number("scale", scale, Real, 1, 1e18)
     if form not in ("probabilities", "costs"):
         raise InputError(f"form must be probabilities or costs, not {form!r}")
     labels, seed = int(labels), int(seed)
@@ -100,11 +101,6 @@ def generate(
     return problem
 
 
-def _check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
-    if not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
-        raise InputError(f"{name} must be a {'whole ' * (kind is Integral)}number from {low} to {high}, not {value!r}")
-
-
 def _graph(graph: Any, nodes: Any, neighbors: int | None, labels: int, seed: int) -> Graph:
     if not isinstance(graph, str):
         if nodes is not None or (isinstance(graph, Graph) and neighbors is not None):
@@ -112,7 +108,7 @@ def _graph(graph: Any, nodes: Any, neighbors: int | None, labels: int, seed: int
         return graph if isinstance(graph, Graph) else Lattice(graph, neighbors)
     if graph not in GRAPHS:
         raise InputError(f"graph must be a shape, a graph or one of {', '.join(GRAPHS)}, not {graph!r}")
-    _check_number("nodes", nodes, Integral, 1, 2**48)
+    check_number("nodes", nodes, Integral, 1, 2**48)
     if graph == "lattice":
         side = math.isqrt(nodes)
         return Lattice((nodes // side, side), neighbors)

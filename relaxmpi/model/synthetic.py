@@ -70,6 +70,7 @@ class GrownGraph(Graph):
     def num_edges(self) -> int:
         return (self.num_nodes - self.founders) * self.links
 
+    @property
     def edge_source(self) -> Source:
         def make(edges: Ids) -> Ids:
             joining, link = np.divmod(edges + self.founders * self.links, self.links)
@@ -81,7 +82,7 @@ class GrownGraph(Graph):
 
     @cached_property
     def _edges(self) -> Ids:  # type: ignore[override]
-        edges = self.edge_source().read_all()
+        edges = self.edge_source.read_all()
         edges.flags.writeable = False
         return edges
 

@@ -2,35 +2,28 @@
 
 from __future__ import annotations
 
-import csv
 import itertools
-import math
 import re
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, first_rows, number_in, plain_title, rows_of
 from relaxmpi.formats.listing import Fault, Listing, check_count, is_whole, natural_names, quoted
 from relaxmpi.formats.numbered import read_gset
 from relaxmpi.formats.text import lines_of
 
-Row = tuple[int, list[str]]  # a line's number and its cells
-_SAMPLE = 200  # rows that settle the layout
 _ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
 _SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vertex|id)(id)?[1a]")
 _TARGET = re.compile(_ROLE.format("target|tgt|dst|dest|destination|to|end") + "|(node|vertex|id)(id)?[2b]")
 _WEIGHT = re.compile("(edge)?weights?")
 _NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
-_MISSING = re.compile(r"nan|-?inf|n/?a|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-_COMMENT = re.compile(r"\s*(?:%|//\s|```|#(?!N/A|[A-Z/0]+[!?]))")
-_TAG = re.compile(r"\s*#\w")
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 
 
 @dataclass
@@ -43,61 +36,23 @@ class _Layout:
     notes: list[str] = field(default_factory=list)
 
 
-def _rows(text: str, delimiter: str, skipped: int = 0, tags: bool = False) -> Iterator[Row]:
-    """Without comments, empty rows and empty cells at the end. With `tags`, #name is a node and no comment."""
-    lines: Iterable[str] = itertools.islice(lines_of(text), skipped, None)
-    lines = ("" if _COMMENT.match(line) and not (tags and _TAG.match(line)) else line for line in lines)
-    if delimiter == " ":
-        lines = (" ".join(line.partition(" #" + " " * tags)[0].split()) for line in lines)
-    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield skipped + reader.line_num, cells
-    except csv.Error as error:
-        raise Fault(f"a quote may be left open ({error})", skipped + reader.line_num) from None
-
-
-def _sample(text: str, delimiter: str, tags: bool) -> list[Row]:
-    return list(itertools.islice(_rows(text, delimiter, tags=tags), _SAMPLE))
-
-
-def _delimiter(text: str) -> str:
-    """The first that splits most lines. Names may hold spaces, and numbers commas, so those come last."""
-    lines = list(itertools.islice((line for line in lines_of(text) if line.strip()[:1] not in "#%`"), _SAMPLE))
-    lines = [re.sub(r'"[^"]*"', "x", line.strip()) for line in lines or text[:9999].split("\n")]
-    for mark in "\t;,|":
-        if 2 * sum(mark in line for line in lines) > len(lines):
-            numbers = all(_NUMBER.fullmatch(word) for word in lines[-1].split())
-            spaced = " " in lines[-1] and not re.search(r",\s|\s,", lines[-1])
-            return " " if numbers and (spaced if mark == "," else mark == "\t" and "\t\t" not in text[:99]) else mark
-    return " "
-
-
-def _plain(title: str) -> str:
-    return re.sub(r"[\W_]", "", title.lower())
-
-
 def _find(pattern: re.Pattern[str], titles: list[str]) -> int | None:
-    return next((place for place, title in enumerate(titles) if pattern.fullmatch(_plain(title))), None)
+    return next((place for place, title in enumerate(titles) if pattern.fullmatch(plain_title(title))), None)
 
 
 def _numeric(rows: list[Row], column: int) -> bool:
     """Mostly, so that one bad cell is reported and does not change the layout."""
     cells = [row[column] for _, row in rows if len(row) > column and row[column]]
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _is_header(rows: list[Row], text: str, tabular: bool) -> bool:
     first, rest = rows[0][1], rows[1:]
-    if any(_NUMBER.fullmatch(cell) for cell in first[:2]):
+    if any(NUMBER.fullmatch(cell) for cell in first[:2]):
         return False
-    if any(not _NUMBER.fullmatch(cell) and _numeric(rest, column) for column, cell in enumerate(first)):
+    if any(not NUMBER.fullmatch(cell) and _numeric(rest, column) for column, cell in enumerate(first)):
         return True
-    if not tabular or any(map(_NUMBER.fullmatch, first)):
+    if not tabular or any(map(NUMBER.fullmatch, first)):
         return False
     # Among names alone, a header is a pair that never comes back, where most names do.
     seen = Counter(cell for _, row in rest for cell in row[:2])
@@ -111,11 +66,11 @@ def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: b
         if source is not None and target is not None and (place == 0 or not _could_be_edges(rows[:place], cells)):
             return _Layout(delimiter, number, len(cells), [source, target], cells)
     notes, width = [], Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    while len(rows) > 1 and len(rows[0][1]) == 1 < width and not _NUMBER.fullmatch(rows[0][1][0]):
+    while len(rows) > 1 and len(rows[0][1]) == 1 < width and not NUMBER.fullmatch(rows[0][1][0]):
         notes, rows = [f"the title on line {rows[0][0]} left out"], rows[1:]
     number, cells = rows[0]
     filled = [place for place in range(width) if any(row[place : place + 1] > [""] for _, row in rows)]
-    indexed = not cells[0] and len(cells) > 2 and not any(map(_NUMBER.fullmatch, cells))  # as pandas writes it
+    indexed = not cells[0] and len(cells) > 2 and not any(map(NUMBER.fullmatch, cells))  # as pandas writes it
     ends = [1, 2] if indexed else filled[:2] if len(filled) > 1 else [0, 1]
     if header or (header is None and _is_header(rows, text, tabular)):
         notes += [f"line {number}, {quoted(delimiter.join(cells))}, taken for a header"] * (header is None)
@@ -140,30 +95,12 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
     if not titles:
         return max(layout.columns) + 1 if _numeric(rows, max(layout.columns) + 1) else None
     others = [place for place in range(len(titles)) if place not in layout.columns and _numeric(rows, place)]
-    likely = [place for place in others if not _NO_WEIGHT.fullmatch(_plain(titles[place]))]
+    likely = [place for place in others if not _NO_WEIGHT.fullmatch(plain_title(titles[place]))]
     if len(likely) == 1:
         layout.notes.append(f"weights taken from column {quoted(titles[likely[0]])}")
         return likely[0]
     layout.notes += ["no column taken for weights"] * bool(likely)
     return None
-
-
-def _weight(cell: str, line: int) -> float:
-    try:
-        value = float(cell)
-    except ValueError:
-        if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell):
-            raise Fault(f"the comma in {cell} may mark decimals or thousands: use a point or nothing", line) from None
-        spelled = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-        if grouped := re.fullmatch(r"-?[0-9]{1,3}([,. '])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?", spelled):
-            spelled = spelled.replace(grouped[1], "")
-        try:
-            value = float(spelled.replace(",", "."))
-        except ValueError:
-            value = math.nan
-    if not math.isfinite(value):
-        raise Fault(f"the weight {quoted(cell)} is no finite number" if cell else "the weight is missing", line)
-    return value
 
 
 def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
@@ -204,7 +141,7 @@ def _doubts(names: list[str], first_lines: list[int]) -> list[str]:
     """A slip of the hand makes a new node, so names that look like one are reported."""
     odd = [place for place, name in enumerate(names) if not (name.isdecimal() or is_whole(name))]
     if odd and 2 * len(odd) < len(names):
-        if (place := next((place for place in odd if _MISSING.fullmatch(names[place])), None)) is not None:
+        if (place := next((place for place in odd if MISSING.fullmatch(names[place])), None)) is not None:
             raise Fault(
                 f"{quoted(names[place])} marks a missing value, but an edge needs two nodes", first_lines[place]
             )
@@ -237,7 +174,7 @@ def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
                 first_lines.append(number)
             ends.append(position[name])
         if weighted:
-            weights.append(_weight(cells[weighted[0]], number))
+            weights.append(number_in(cells[weighted[0]], number))
     pairs, names = np.array(ends, np.int64).reshape(-1, 2), natural_names(list(position))
     values = np.array(weights) if weighted else None
     if names and isinstance(names[0], int):
@@ -262,10 +199,10 @@ def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | 
     """`tabular` says that the name ends in .csv or .tsv, as those of files with a header do."""
     if re.search(r"^\S+ \S+ \{(?:'.*)?\}$", text[:9999], re.MULTILINE):
         text = _without_dicts(text)
-    delimiter = _delimiter(text)
+    delimiter = delimiter_of(text)
     tags = bool(re.search(rf"^[^#%\n][^{re.escape(delimiter)}\n]*{re.escape(delimiter)}#\w", text[:99999], re.M))
     tags = (tags and delimiter != " ") or (tabular and len(re.findall(r"^#\w", text[:99999], re.M)) > 1)
-    if not (rows := _sample(text, delimiter, tags)):
+    if not (rows := first_rows(text, delimiter, tags)):
         raise Fault("there are no edges in it")
     counts = rows[0][1]
     has_counts = header is None and delimiter == " " and len(counts) == 2 and all(map(str.isdecimal, counts))
@@ -277,7 +214,7 @@ def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | 
     if (column := _weight_column(layout, rows, weight)) is not None:
         layout.columns.append(column)
     listing = None if len({*layout.columns}) < len(layout.columns) else _read_numbers(text, layout)
-    listing = listing or _read_words(_rows(text, delimiter, layout.skipped, tags), layout)
+    listing = listing or _read_words(rows_of(text, delimiter, layout.skipped, tags), layout)
     listing.notes += layout.notes
     if has_counts and _first_row_counts(listing):
         return read_gset(text)

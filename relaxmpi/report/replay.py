@@ -63,7 +63,7 @@ def replay(result: Result, sample: Sample) -> Replay:
     last = min(result.rounds, max(8, _WORK // entries(problem)), 256)
     wanted = {
         0,
-        *np.geomspace(1, max(last, 1), _FRAMES - 1).round().astype(int).tolist(),
+        *np.geomspace(1, max(last, 1), _FRAMES - 1 - (last < result.rounds)).round().astype(int).tolist(),
         *range(last * (last < _FRAMES)),
     }
     frames = {}

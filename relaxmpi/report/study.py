@@ -79,8 +79,8 @@ class Lines:
     def _line(self, axes: Axes, points: dict[float, list[Mapping[str, Any]]], label: str, place: int) -> None:
         values = [[row[self.y] for row in rows] for rows in points.values()]
         xs, means = np.array(list(points), float), np.array([np.mean(ys) for ys in values])
-        color, marks = f"C{place % 12}", {"marker": "osD^v"[place // 12 % 5], "markersize": 4.5 * (len(xs) <= 40)}
-        axes.plot(xs, means, color=color, label=literal(label, 60), **marks)
+        color, marker = f"C{place % 12}", "osD^v"[place // 12 % 5] * (len(xs) <= 40)
+        axes.plot(xs, means, color=color, label=literal(label, 60), marker=marker, markersize=4.5)
         axes.fill_between(xs, list(map(min, values)), list(map(max, values)), color=color, alpha=0.18, linewidth=0)
         if self.hollow:
             marked = np.array([any(row.get(self.hollow) for row in rows) for rows in points.values()])

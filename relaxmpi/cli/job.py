@@ -8,18 +8,22 @@ import sys
 import tomllib
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from relaxmpi.cli.console import Progress, conclude
 from relaxmpi.cli.flags import Flags
+from relaxmpi.engine.journal import Journal, check_unsaved
+from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, check_unfinished, load_result
 from relaxmpi.model.storage import read_array
-from relaxmpi.parallel.pieces import gather
+from relaxmpi.parallel.pieces import save_together, with_all_gathered
 from relaxmpi.parallel.world import world_of
+from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.catalog import find
+from relaxmpi.solvers.plan import Plan
 
 _PASSED_ON = (
     "max_rounds",
@@ -66,16 +70,32 @@ def _partition(text: str) -> Any:
 class Job:
     """Made on every rank. `options` holds only the keywords that the user gave, so an application's defaults stand."""
 
+    resumed_with: ClassVar[dict[str, Any] | None] = None  # the flags that `resume` changes when it repeats a command
+
     def __init__(self, flags: Flags, ranks: int | None) -> None:
-        self.flags, self.out, self.world = flags, flags.out, world_of()
+        resuming = self.resumed_with is not None
+        self.flags = flags = replace(flags, **self.resumed_with or {})
+        self.out, self.world = flags.out, world_of()
         with self.world.together():
-            if ranks not in (None, self.world.size):
+            if ranks not in (None, self.world.size) and not (resuming or flags.dry_run):
                 raise InputError(f"-n is {ranks}, but the launcher has started {self.world.size} ranks")
             self.options = self._options()
-            if self.world.rank == 0:  # before the work, so that none is lost to a folder that cannot be written
+            if self.world.rank == 0 and not flags.dry_run:
+                # Before the work, so that none is lost to a folder that cannot be written.
                 check_unfinished(self.out, flags.force)
+                check_unsaved(self.out, flags.force)
                 if not _can_write(self.out):
                     raise InputError(f"{self.out}: the folder cannot be written")
+        request = {"command": sys.argv[1:], "directory": os.getcwd()}
+        self.journal = self.options["checkpoint"] = Journal(self.out, self.world, request, resuming=resuming)
+        if flags.dry_run:
+            self.options["preview"] = self._dry_run
+
+    def _dry_run(self, problem: Problem, rule: Rule | Plan, options: Options) -> None:
+        from relaxmpi.studies.forecast import dry_run
+
+        dry_run(problem, rule, options, self.world, self.flags.ranks, as_json=self.flags.json)
+        raise SystemExit
 
     def _options(self) -> dict[str, Any]:
         flags = self.flags
@@ -97,26 +117,21 @@ class Job:
     def finish(self, result: Result, extras: Callable[[Path], None] | None = None) -> None:
         """Write the run folder. `extras` adds pictures and the like, on rank 0, where the labels are whole."""
         flags = self.flags
-        result.details["command"] = ["relaxmpi", *sys.argv[1:]]
+        result.details["command"] = ["relaxmpi", *self.journal.request["command"]]
         with self.world.together():
             if self.world.rank == 0:
                 self.out.mkdir(parents=True, exist_ok=True)
                 if extras is not None and result.pieces["labels"]().complete:
                     extras(self.out)
-        if flags.state and result.writers is None and self.world.size > 1:
-            result = replace(result, pieces=_gathered(self, result))
-        result.save(self.out, state=flags.state, force=flags.force)
+        save_together(with_all_gathered(result, self.world) if flags.state else result, self.out, self.world, state=flags.state)
         with self.world.together():
             if self.world.rank == 0:
                 if flags.save_problem is not None and result.problem is not None:
                     result.problem.save(flags.save_problem or self.out / "problem")
+        self.journal.discard()
+        with self.world.together():
+            if self.world.rank == 0:
                 conclude(result, flags)
-
-
-def _gathered(job: Job, result: Result) -> dict[str, Any]:
-    """A gathered result leaves the messages on their ranks, but a later --init needs them."""
-    rest = [name for name in result.pieces if name not in ("labels", "state")]
-    return result.pieces | {name: partial(replace, gather(job.world, result.pieces[name]())) for name in rest}
 
 
 def _can_write(folder: Path) -> bool:

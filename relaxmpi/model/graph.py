@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.sources import ArraySource, Source
 
 T = TypeVar("T")
+LARGE = 5_000_000  # nodes plus edges, above which no rank holds a general graph whole
 
 
-def node_ids(values: ArrayLike, num_nodes: int | None, what: str) -> NDArray[np.int64]:
+def node_ids(values: ArrayLike, num_nodes: int | None, what: str, first: int = 0) -> NDArray[np.int64]:
     """`values` as 64-bit ids, checked to be whole and in range."""
     try:
         ids = np.asarray(values)
@@ -26,28 +28,40 @@ def node_ids(values: ArrayLike, num_nodes: int | None, what: str) -> NDArray[np.
     if ids.size and (ids.min() < 0 or ids.max() >= limit):
         place = np.argwhere((ids < 0) | (ids >= limit))[0]
         allowed = "start at 0" if num_nodes is None else f"run from 0 to {num_nodes - 1}"
-        raise InputError(f"{what}[{place[0]}] names node {ids[tuple(place)]}, but ids {allowed}")
+        raise InputError(f"{what}[{first + place[0]}] names node {ids[tuple(place)]}, but ids {allowed}")
     return ids.astype(np.int64, copy=False)
+
+
+def checked_edges(edges: ArrayLike, num_nodes: int | None, first: int = 0) -> NDArray[np.int64]:
+    """Rows of an edge array, from row `first`."""
+    pairs = node_ids(edges, num_nodes, "edges", first)
+    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
+        raise InputError(f"edges must have shape (E, 2), not {pairs.shape}")
+    pairs = pairs.reshape(-1, 2)
+    if (loops := np.flatnonzero(pairs[:, 0] == pairs[:, 1])).size:
+        raise InputError(f"edges[{first + loops[0]}] joins node {pairs[loops[0], 0]} to itself")
+    return pairs
 
 
 class Graph:
     """Nodes 0 to n - 1, and edges that keep the order and direction given. `names` are the user's own for the nodes."""
 
     oriented = True  # false where the source did not keep which end of an edge is first
+    _file: NDArray[Any] | None = None  # a large memory map, whose rows are checked by the rank that reads them
 
     def __init__(self, edges: ArrayLike, num_nodes: int | None = None, *, names: Sequence[Hashable] | None = None):
         if num_nodes is None and names is not None:
             num_nodes = len(names)
         if num_nodes is not None and (not isinstance(num_nodes, int | np.integer) or num_nodes < 0):
             raise InputError(f"num_nodes must be a whole number, 0 or more, not {num_nodes!r}")
-        pairs = node_ids(edges, num_nodes, "edges")
-        if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
-            raise InputError(f"edges must have shape (E, 2), not {pairs.shape}")
-        # Orders and layouts are cached, so the edges must not change behind the graph's back.
-        self._edges = (pairs if isinstance(edges, np.memmap) else pairs.copy()).reshape(-1, 2)
-        self._edges.flags.writeable = False
-        if (loops := np.flatnonzero(self._edges[:, 0] == self._edges[:, 1])).size:
-            raise InputError(f"edges[{loops[0]}] joins node {self._edges[loops[0], 0]} to itself")
+        if isinstance(edges, np.memmap) and edges.shape[1:] == (2,) and len(edges) + (num_nodes or 0) > LARGE:
+            self._file, source = edges, ArraySource(edges)
+            num_nodes = num_nodes or 1 + max(int(source.read(slab).max()) for slab in source.slabs())
+        else:
+            pairs = checked_edges(edges, num_nodes)
+            # Orders and layouts are cached, so the edges must not change behind the graph's back.
+            self._edges = pairs if isinstance(edges, np.memmap) else pairs.copy()
+            self._edges.flags.writeable = False
         self.shape: tuple[int, ...] = (int(self._edges.max(initial=-1) + 1 if num_nodes is None else num_nodes),)
         self.names = None if names is None else list(names)
         if self.names is not None and not len(set(self.names)) == len(self.names) == self.num_nodes:
@@ -59,7 +73,7 @@ class Graph:
 
     @property
     def num_edges(self) -> int:
-        return len(self._edges)
+        return len(self._edges if self._file is None else self._file)
 
     @property
     def edge_starts(self) -> list[int]:
@@ -68,6 +82,14 @@ class Graph:
 
     def edges(self) -> NDArray[np.int64]:
         return self._edges
+
+    @cached_property
+    def _edges(self) -> NDArray[np.int64]:
+        return checked_edges(self.edge_source().read_all(), self.num_nodes)
+
+    def edge_source(self) -> Source:
+        """The edges, to be read in slices. They may not have been checked."""
+        return ArraySource(self.edges() if self._file is None else self._file)
 
     def node_names(self) -> Sequence[Hashable]:
         return range(self.num_nodes) if self.names is None else self.names

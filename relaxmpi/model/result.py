@@ -6,13 +6,12 @@ import csv
 import math
 import platform
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +19,10 @@ from numpy.typing import NDArray
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Piece, whole
-from relaxmpi.model.storage import read_array, read_json, write_json
+from relaxmpi.model.storage import Ranks, content_digest, read_array, read_json, write_json
 
 SUMMARY_FILE = "summary.json"
 _SCALARS = ("rule", "ranks", "rounds", "stop_reason", "energy", "lower_bound", "verdict", "conversion")
-
-
-class Writers(Protocol):
-    """The ranks that hold the pieces of a result."""
-
-    rank: int
-
-    def together(self) -> AbstractContextManager[None]: ...
-    def write(self, path: Path, piece: Piece) -> None: ...
 
 
 @dataclass(repr=False, eq=False)
@@ -59,7 +49,8 @@ class Result:
     measurements: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)  # what a plan or an application adds to the summary
     problem: Problem | None = None
-    writers: Writers | None = None  # set while the pieces are left on their ranks
+    writers: Ranks | None = None  # set while the pieces are left on their ranks
+    problem_digest: str | None = None  # of a stored result, so that `init` knows its own problem again
 
     def array(self, name: str) -> NDArray[Any] | None:
         piece = self.pieces[name]() if name in self.pieces else None
@@ -125,23 +116,28 @@ class Result:
                 for name, array in arrays.items():
                     np.save(folder / f"{name}.part.npy", array)  # the old file may be mapped into memory
                     (folder / f"{name}.part.npy").replace(folder / f"{name}.npy")
-                self._finish(folder, list(arrays))
+                self._finish(folder, list(arrays), self._digest(state))
             return
         with writers.together():
             if writers.rank == 0:
                 _clear(folder, force)
         for name in names:
             writers.write(folder / f"{name}.npy", self.pieces[name]())
+        digest = self._digest(state)
         with writers.together():
             if writers.rank == 0:
-                self._finish(folder, names)
+                self._finish(folder, names, digest)
 
-    def _finish(self, folder: Path, names: list[str]) -> None:
+    def _digest(self, wanted: bool) -> str | None:
+        return content_digest(self.problem, self.writers) if wanted and self.problem else self.problem_digest
+
+    def _finish(self, folder: Path, names: list[str], digest: str | None) -> None:
         with open(folder / "history.csv", "w", newline="", encoding="utf-8") as file:
             rows = zip(*(column.tolist() for column in self.history.values()), strict=True)
             csv.writer(file).writerows([self.history, *(["" if v != v else v for v in row] for row in rows)])
         leading = {name: self.pieces[name]().shape for name in names}
-        write_json(folder / SUMMARY_FILE, {**self.summary(), "shape": self.shape, "arrays": leading})
+        stored = {"shape": self.shape, "arrays": leading, "problem_digest": digest}
+        write_json(folder / SUMMARY_FILE, self.summary() | stored)
 
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)!r}" for name in _SCALARS if getattr(self, name) is not None)
@@ -187,6 +183,7 @@ def load_result(path: str | PathLike[str], problem: Problem | None = None, *, in
                 array = array.reshape((*leading, *array.shape[len(shape) :]))
             pieces[name] = whole_piece(np.array(array) if in_memory else array, tuple(leading))
         known = {name: stored.pop(name) for name in (*_SCALARS, "options", "measurements")}
+        known["problem_digest"] = stored.pop("problem_digest", None)
         known |= {name: float(known[name]) for name in ("energy", "lower_bound") if known[name] is not None}
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder} is not a whole run folder: {error}") from None

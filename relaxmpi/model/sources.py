@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +74,9 @@ class Source:
             raise InputError(f"a function of a block must return shape {expected} here, not {rows.shape}")
         return rows
 
+    def release(self) -> None:
+        """Give back the memory that reading a file has taken."""
+
     def read_all(self) -> NDArray[Any]:
         return self.read(whole(self.shape))
 
@@ -81,6 +85,7 @@ class Source:
         step = max(1, _SLAB // max(1, math.prod((*self.shape[1:], *self.row))))
         for start in range(0, self.shape[0], step):
             yield (slice(start, min(start + step, self.shape[0])), *whole(self.shape[1:]))
+            self.release()
 
     def mapped(self, function: Callable[[NDArray[Any], Block], NDArray[Any]], dtype: Any) -> Source:
         return _Mapped(lambda block: function(self.read(block), block), self.shape, self.row, np.dtype(dtype))
@@ -95,6 +100,15 @@ class _Mapped(Source):
         return self._checked(block)
 
 
+def _shared_mapping(array: Any) -> mmap.mmap | None:
+    """The memory map under an array, unless it is copy-on-write: dropping its pages would then lose changes."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+            return array.base if array.mode != "c" and hasattr(mmap, "MADV_DONTNEED") else None
+        array = array.base
+    return None
+
+
 class ArraySource(Source):
     array: NDArray[Any]
 
@@ -103,6 +117,29 @@ class ArraySource(Source):
         self.array = array
 
     def read(self, block: Block) -> NDArray[Any]:
+        """A part of a large file is copied a slab at a time, or the pages around its rows would stay in memory too."""
+        mapping = _shared_mapping(self.array) if self.array.size > _SLAB else None
+        if mapping is None or (isinstance(block, tuple) and self.array[block].flags.c_contiguous):
+            return self._rows(block)
+        rows = np.empty((*block_shape(block), *self.row), self.dtype)
+        if isinstance(block, tuple):
+            step = max(1, _SLAB // self.array[0].size)
+            for start in range(0, len(rows), step):
+                rows[start : start + step] = self.array[block][start : start + step]
+                mapping.madvise(mmap.MADV_DONTNEED)
+            return rows
+        ids, step = block.reshape(-1), max(1, _SLAB // math.prod(self.row))
+        slabs = (ids // step).astype(np.min_scalar_type(math.prod(self.shape) // step))
+        for places in np.split(np.argsort(slabs, kind="stable"), np.cumsum(np.bincount(slabs))[:-1]):
+            rows.reshape(len(ids), *self.row)[places] = self._rows(ids[places])
+            mapping.madvise(mmap.MADV_DONTNEED)
+        return rows
+
+    def release(self) -> None:
+        if self.array.size > _SLAB and (mapping := _shared_mapping(self.array)) is not None:
+            mapping.madvise(mmap.MADV_DONTNEED)
+
+    def _rows(self, block: Block) -> NDArray[Any]:
         if isinstance(block, tuple):
             return np.asarray(self.array[block])
         if self.array.flags.c_contiguous:

@@ -6,12 +6,13 @@ import json
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +21,24 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.sources import ArraySource, Source
+from relaxmpi.model.sources import ArraySource, Piece, Source
 from relaxmpi.model.tables import Hyperedges, Truncated
 
 FORMAT = 1
 PROBLEM_FILE = "problem.json"
+T = TypeVar("T")
+saved_at: WeakKeyDictionary[Problem, Path] = WeakKeyDictionary()  # the folders that problems were loaded from
+
+
+class Ranks(Protocol):
+    """The ranks that share the work on a stored thing."""
+
+    rank: int
+    size: int
+
+    def together(self) -> AbstractContextManager[None]: ...
+    def reduce(self, value: T, combine: Callable[[T, T], T]) -> T: ...
+    def write(self, path: Path, piece: Piece) -> None: ...
 
 
 def plain(value: Any) -> Any:
@@ -91,7 +105,6 @@ def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
 def _arrays(problem: Problem) -> dict[str, Source]:
     pair = problem.pair
     arrays = {
-        "edges": None if isinstance(problem.graph, Lattice) else problem.graph.edges(),
         "pairwise": None if pair.scope == "band" else pair.values,
         "reverse": pair.reverse,
         "label_counts": problem.label_counts,
@@ -99,7 +112,8 @@ def _arrays(problem: Problem) -> dict[str, Source]:
     for group in problem.hyperedges:
         arrays |= {f"hyperedges{group.size}_{part.name}": getattr(group, part.name) for part in fields(group)}
     sources = {name: ArraySource(array) for name, array in arrays.items() if array is not None}
-    return {**sources, "unary": problem.unary_source} | ({"weights": problem.weights} if problem.weights else {})
+    edges = {} if isinstance(problem.graph, Lattice) else {"edges": problem.graph.edge_source()}
+    return {**edges, **sources, "unary": problem.unary_source} | ({"weights": problem.weights} if problem.weights else {})
 
 
 def _description(problem: Problem) -> dict[str, Any]:
@@ -130,6 +144,29 @@ def digest(problem: Problem, *, read_files: bool = True) -> str:
             for slab in source.slabs():
                 hashed.update(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
     return hashed.hexdigest()
+
+
+def content_hash(sources: Iterable[Source], ranks: Ranks | None = None, about: str = "") -> str:
+    """A hash of every row, the same on any number of `ranks`, which take the slabs in turn."""
+    import xxhash
+
+    rank, size, total, number = *((0, 1) if ranks is None else (ranks.rank, ranks.size)), 0, 0
+    with nullcontext() if ranks is None else ranks.together():
+        for source in sources:
+            about += repr((source.shape, source.row, source.dtype.str))
+            for slab in source.slabs():
+                number += 1
+                if number % size == rank:
+                    rows = np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8)
+                    total += xxhash.xxh3_128_intdigest(rows.data, number)
+    total = total if ranks is None else ranks.reduce(total, lambda a, b: a + b)
+    return xxhash.xxh3_128_hexdigest(f"{about}{total}".encode())
+
+
+def content_digest(problem: Problem, ranks: Ranks | None = None) -> str:
+    """Identifies a problem by its values, whether they come from arrays, files or functions."""
+    described = {name: value for name, value in _description(problem).items() if name != "arrays"}
+    return content_hash(_arrays(problem).values(), ranks, json.dumps(plain(described)))
 
 
 def save_problem(problem: Problem, path: str | PathLike[str]) -> None:
@@ -176,4 +213,5 @@ def load_problem(folder: Path) -> Problem:
         raise InputError(f"{folder / PROBLEM_FILE}: an entry is missing or malformed ({error})") from None
     except ValueError as error:
         raise InputError(str(error) if str(folder) in str(error) else f"{folder}: {error}") from None
+    saved_at[problem] = folder.absolute()
     return problem

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import launched_ranks
+from relaxmpi.parallel.hosts import THREAD_VARIABLES, usable_cores
 
 T = TypeVar("T")
 MAX_RANKS_PER_CORE = 32
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_PR_SET_PDEATHSIG = 1
+__all__ = ["call_on_ranks", "find_mpiexec", "launcher", "run_python", "usable_cores"]
 
 
 def find_mpiexec() -> str | None:
@@ -37,7 +40,7 @@ def launcher(ranks: int) -> tuple[list[str], dict[str, str]]:
     mpiexec = find_mpiexec()
     if mpiexec is None:
         raise InputError("several ranks need MPI, but there is no mpiexec: install one, or the package's 'mpich' extra")
-    defaults = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    defaults = dict.fromkeys(THREAD_VARIABLES, "1")
     # Open MPI 4 and 5 otherwise count physical cores and refuse more ranks.
     defaults |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
     if ranks > usable_cores():
@@ -48,13 +51,18 @@ def launcher(ranks: int) -> tuple[list[str], dict[str, str]]:
 def run_python(ranks: int, arguments: Sequence[str], **environment: str) -> int:
     """Run this interpreter on `ranks` ranks, and return the exit status."""
     command, inherited = launcher(ranks)
-    with subprocess.Popen(
-        [*command, sys.executable, *arguments], env=inherited | environment, stdin=subprocess.DEVNULL
-    ) as job:
+    # If this process is killed, the ranks must not go on writing to a folder that is about to be resumed.
+    tie = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM)) if sys.platform == "linux" else None
+    line = [*command, sys.executable, *arguments]
+    with subprocess.Popen(line, env=inherited | environment, stdin=subprocess.DEVNULL, preexec_fn=tie) as job:
+        relays = hasattr(signal, "SIGUSR1") and threading.current_thread() is threading.main_thread()
+        handler = signal.signal(signal.SIGUSR1, lambda number, _: job.send_signal(number)) if relays else None
         try:
             return job.wait()
         finally:
             job.terminate()  # unlike a kill, this lets the launcher end its ranks
+            if handler is not None:
+                signal.signal(signal.SIGUSR1, handler)
 
 
 def call_on_ranks(ranks: int, function: Callable[..., T], *arguments: Any) -> T:
@@ -86,6 +94,11 @@ def _serve(folder: Path) -> None:
         world = world_of()
         function, arguments = cloudpickle.loads((folder / "call").read_bytes())
         value = function(*arguments)
+    except SystemExit as stop:  # all ranks paused together
+        if not hasattr(stop, "shared_by"):
+            raise
+        del stop.shared_by
+        leave("error-paused", stop)
     except Exception as error:
         shared = vars(error).pop("shared_by", None)
         leave(f"error-{0 if shared is None else shared.rank:06}", error)

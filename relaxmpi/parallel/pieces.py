@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.sources import ArraySource, Block, Piece, block_ids, block_shape, whole
+from relaxmpi.model.result import Result
+from relaxmpi.model.sources import ArraySource, Block, Piece, block_ids, whole
 from relaxmpi.model.storage import write_header
+from relaxmpi.parallel.directory import Directory, turns
 from relaxmpi.parallel.world import World
 
 _WRITE_BYTES = 1 << 26
@@ -32,14 +39,24 @@ def gather(world: World, piece: Piece, *, everywhere: bool = False) -> Piece:
     return piece if array is None else Piece(piece.shape, whole(piece.shape), array)
 
 
+def with_all_gathered(result: Result, world: World) -> Result:
+    """A run gathers only labels and state, but going on from a saved result needs its messages too."""
+    if result.writers is None and world.size > 1:
+        for name in world.broadcast([name for name in result.pieces if name not in ("labels", "state")]):
+            if not world.broadcast(world.rank == 0 and result.pieces[name]().complete):
+                result.pieces[name] = partial(replace, gather(world, result.pieces[name]()))
+    return result
+
+
+def save_together(result: Result, folder: Path, world: World, *, state: bool = True) -> None:
+    """Whether the result is gathered or not, all ranks return once it is written, or all raise."""
+    with world.together() if result.writers is None else nullcontext():
+        result.save(folder, state=state, force=True)
+
+
 def _flat(piece: Piece) -> tuple[NDArray[np.int64], NDArray[Any]]:
     ids = block_ids(piece.block, piece.shape).reshape(-1)
     return ids, piece.rows.reshape(len(ids), *piece.row)
-
-
-def _by_rank(ids: NDArray[np.int64], share: int, ranks: int) -> list[NDArray[np.intp]]:
-    keepers = ids // share
-    return np.split(np.argsort(keepers, kind="stable"), np.cumsum(np.bincount(keepers, minlength=ranks))[:-1])
 
 
 def fetch(world: World, piece: Piece, wanted: Block) -> NDArray[Any]:
@@ -47,46 +64,74 @@ def fetch(world: World, piece: Piece, wanted: Block) -> NDArray[Any]:
     same = isinstance(wanted, tuple) and isinstance(piece.block, tuple) and wanted == piece.block
     if world.reduce(piece.complete or same, min):
         return piece.rows if same else ArraySource(piece.assembled(), len(piece.shape)).read(wanted)
-    share = -(-math.prod(piece.shape) // world.size)
-    kept, start = np.zeros((share, *piece.row), piece.rows.dtype), world.rank * share
-    ids, rows = _flat(piece)
-    for held, values in world.alltoall([(ids[part], rows[part]) for part in _by_rank(ids, share, world.size)]):
-        kept[held - start] = values
-    ids = block_ids(wanted, piece.shape).reshape(-1)
-    parts = _by_rank(ids, share, world.size)
-    replies = world.alltoall([kept[asked - start] for asked in world.alltoall([ids[part] for part in parts])])
-    found = np.empty((len(ids), *piece.row), piece.rows.dtype)
-    found[np.concatenate(parts)] = np.concatenate(replies)
-    return found.reshape((*block_shape(wanted), *piece.row))
+    directory = Directory(world, math.prod(piece.shape))
+    return directory.look_up(directory.collect(*_flat(piece)), block_ids(wanted, piece.shape))
+
+
+def _runs(world: World, piece: Piece) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """The piece as stretches of rows that are consecutive in the file: the first id of each, and their rows."""
+    block, boxes = piece.block, world.reduce(isinstance(piece.block, tuple), min)
+    if world.reduce(piece.complete, min):
+        return np.zeros(int(world.rank == 0), np.int64), piece.assembled().reshape(1, -1)
+    if not boxes or not isinstance(block, tuple):
+        directory = Directory(world, math.prod(piece.shape))
+        return np.array([directory.start]), directory.collect(*_flat(piece))[None]
+    starts = block_ids((*block[:-1], slice(block[-1].start, block[-1].start + 1)), piece.shape).reshape(-1)
+    return starts, piece.rows.reshape(len(starts), math.prod(piece.rows.shape[len(block) - 1 :]))
+
+
+def _write_alone(path: Path, piece: Piece) -> None:
+    source = ArraySource(piece.assembled())
+    with open(path, "r+b") as file:
+        write_header(file, source.array.shape, source.dtype)
+        for slab in source.slabs():
+            file.write(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
 
 
 def write(world: World, path: Path, piece: Piece) -> None:
     """Write one .npy file through MPI-IO, each rank its own rows."""
-    from mpi4py import MPI
+    row_bytes = piece.rows.itemsize * math.prod(piece.row)
 
     def create() -> int:
         path.unlink(missing_ok=True)  # the old file may be mapped into memory
         with open(path, "wb") as file:
             write_header(file, (*piece.shape, *piece.row), piece.rows.dtype)
+            if hasattr(os, "posix_fallocate"):  # a full disk then fails here, and not inside a collective write
+                os.posix_fallocate(file.fileno(), 0, file.tell() + row_bytes * math.prod(piece.shape))
             return file.tell()
 
     header = world.on_root(create)
-    row_bytes = piece.rows.itemsize * math.prod(piece.row)
-    if isinstance(piece.block, tuple) and len(piece.block) > 1 and piece.rows.size:
-        last = piece.block[-1]
-        starts = block_ids((*piece.block[:-1], slice(last.start, last.start + 1)), piece.shape).reshape(-1)
-        runs, order = piece.rows.reshape(len(starts), -1), np.arange(len(starts))
-    else:
-        starts, runs = _flat(piece)
-        order = np.argsort(starts)
-    run_bytes = runs[:1].nbytes or 1
-    step = max(1, _WRITE_BYTES // max(run_bytes, 64))
+    if world.comm is None:
+        _write_alone(path, piece)
+        return
+    from mpi4py import MPI
+
+    starts, runs = _runs(world, piece)
+    run_bytes = runs[:1].nbytes if len(starts) else 0
     file = MPI.File.Open(world.comm, str(path), MPI.MODE_WRONLY)
-    for turn in range(world.reduce(-(-len(order) // step), max)):
-        chosen = order[turn * step : (turn + 1) * step]
-        view = MPI.BYTE.Create_hindexed_block(run_bytes, (starts[chosen] * row_bytes).tolist() or [0]).Commit()
-        file.Set_view(header, MPI.BYTE, view)
-        with world.together():
-            file.Write_all([runs[chosen].reshape(-1).view(np.uint8), MPI.BYTE])
-        view.Free()
-    file.Close()
+    try:
+        # Short runs go several at a time, and long ones in parts, so no count comes near 2^31.
+        for part in turns(world, run_bytes, _WRITE_BYTES):
+            length = part.stop - part.start
+            for turn in turns(world, len(starts), max(1, _WRITE_BYTES // max(world.reduce(length, max), 64))):
+                places = (starts[turn] * row_bytes + part.start).tolist() if length else []
+                data = np.ascontiguousarray(runs[turn]).reshape(len(places), -1).view(np.uint8) if places else None
+                view = MPI.BYTE.Create_hindexed_block(length or 1, places or [0]).Commit()
+                file.Set_view(header, MPI.BYTE, view)
+                with world.together(), _as_os_error(path):
+                    file.Write_all([b"" if data is None else np.ascontiguousarray(data[:, part]), MPI.BYTE])
+                view.Free()
+        with world.together(), _as_os_error(path):
+            file.Sync()
+    finally:
+        file.Close()
+
+
+@contextmanager
+def _as_os_error(path: Path) -> Iterator[None]:
+    from mpi4py import MPI
+
+    try:
+        yield
+    except MPI.Exception as error:
+        raise OSError(f"{path}: {error}") from None

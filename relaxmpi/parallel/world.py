@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import Piece
 from relaxmpi.parallel.failure import abort_at_exit, launched_ranks
+from relaxmpi.parallel.hosts import limit_threads
 
 T = TypeVar("T")
 _FINE, _FAILED, _LEFT = range(3)
@@ -45,6 +46,41 @@ class World:
 
     def maximum(self, values: NDArray[T]) -> NDArray[T]:  # type: ignore[type-var]
         return self.reduce(values, np.maximum)
+
+    def begin_maximum(self, values: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+        """Start a reduction in place that goes on in the background. Call what is returned to wait for it."""
+        if self.comm is None:
+            return lambda: values
+        from mpi4py import MPI
+
+        request = self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
+
+        def wait() -> NDArray[Any]:
+            request.Wait()
+            return values
+
+        return wait
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value on rank 0, and an empty list on the others."""
+        self.reductions += 1
+        return [value] if self.comm is None else list(self.comm.gather(value) or ())
+
+    def barrier(self) -> None:
+        if self.comm is not None:
+            self.comm.Barrier()
+
+    @cached_property
+    def ranks_on_host(self) -> int:
+        """How many ranks share this one's memory, itself included."""
+        if self.comm is None:
+            return 1
+        from mpi4py import MPI
+
+        sharing = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
+        count: int = sharing.size
+        sharing.Free()
+        return count
 
     def broadcast(self, value: T) -> T:
         self.reductions += 1
@@ -138,6 +174,7 @@ def world_of(comm: Any = None) -> World:
         world = World(Intracomm(comm.Dup()))
         comm.Set_attr(_keyval(), world)
         atexit.register(world._leave)
+        limit_threads()
     return world
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from relaxmpi.engine.journal import Journal
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.start import start_run
 from relaxmpi.model.errors import InputError
@@ -37,6 +38,17 @@ def carry_out(rule: Rule | Plan, problem: Problem, options: Options, world: Worl
         if rule.local_rule is None:
             raise InputError(f"rule {rule.name} is a plan of several runs, but hardware runs one local rule")
         rule = rule.local_rule(problem)
+    # A run on other ranks than the job's, such as a serial stage, is repeated on resuming.
+    journal = options.checkpoint
+    journal = journal if isinstance(journal, Journal) and journal.world is world else None
     if isinstance(rule, Plan):
+        if journal is not None:
+            journal.inside_plan = True
         return rule.function(problem, options, world, **rule.params)
-    return start_run(problem, rule, options, world).finish()
+    run = start_run(problem, rule, options, world)
+    try:
+        if journal is not None:
+            journal.finish(run)
+        return run.finish()
+    finally:
+        run.close()

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from relaxmpi.engine.journal import Journal, check_unsaved
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.engine.start import start_run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.result import Result, load_result
-from relaxmpi.model.storage import digest, load_problem, plain
+from relaxmpi.model.result import Result, check_unfinished, load_result
+from relaxmpi.model.storage import content_digest, digest, load_problem, plain, saved_at
+from relaxmpi.parallel.pieces import save_together, with_all_gathered
 from relaxmpi.parallel.world import World, world_of
 from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.catalog import check_fit, find
+from relaxmpi.solvers.footprint import check_fits, check_memory
 from relaxmpi.solvers.plan import Plan, carry_out
+from relaxmpi.solvers.request import describe_call, input_writer
 
 
 def solve(
-    problem: Problem, rule: Any = "auto", *, comm: Any = None, ranks: int | None = None, **options: Any
+    problem: Problem,
+    rule: Any = "auto",
+    *,
+    comm: Any = None,
+    ranks: int | None = None,
+    preview: Callable[[Problem, Rule | Plan, Options], None] | None = None,
+    **options: Any,
 ) -> Result:
     """Label a problem. Under mpirun, every rank calls this with the same arguments.
 
@@ -43,12 +54,67 @@ def solve(
     dtype: float32 or float64 for the state; by default float64 only for float64 input or very large costs.
     overlap: if false, exchanges wait for the interior work, for scaling studies.
     progress: called on rank 0 with the measurements of each measured round.
+    checkpoint: a run folder, which gets checkpoints for `rx.resume` and in the end the result.
+    checkpoint_every: rounds between checkpoints, or 0 for none; by default one every ten minutes, and on SIGUSR1.
+    wall_time: write a checkpoint before this many seconds have passed, and raise `Paused`.
+    preview: called with the problem, rule and options once they are checked, before anything is allocated.
     """
-    world = world_of(comm)
+    journal = options.get("checkpoint")
+    of_command = isinstance(journal, Journal) and "command" in journal.request
+    world = journal.world if isinstance(journal, Journal) and comm is None else world_of(comm)
     chosen, settings = _agreed(world, problem, rule, options, ranks)
+    if preview is not None:
+        preview(problem, chosen, settings)
     if ranks is not None and ranks != world.size:
+        check_memory(problem, chosen, settings, ranks, ranks)
         return _solve_on_new_ranks(problem, chosen, settings, ranks)
-    return carry_out(chosen, problem, settings, world)
+    check_fits(problem, chosen, settings, world)
+    settings = _with_known_init(problem, settings, world)
+    if of_command:  # which gathers and saves what it needs
+        return _journaled(chosen, problem, settings, world)
+    return _solve_here(chosen, problem, settings, world)
+
+
+def _journaled(rule: Rule | Plan, problem: Problem, options: Options, world: World) -> Result:
+    journal = options.checkpoint
+    try:
+        if journal.world is world:
+            journal.open()
+        result = carry_out(rule, problem, options, world)
+    except InputError:
+        if journal.world is world:
+            journal.withdraw()
+        raise
+    result.options["checkpoint"] = str(journal.out)
+    return result
+
+
+def _solve_here(rule: Rule | Plan, problem: Problem, options: Options, world: World) -> Result:
+    journal = options.checkpoint
+    if journal is None:
+        return with_all_gathered(carry_out(rule, problem, options, world), world)
+    if not isinstance(journal, Journal):
+        out = Path(journal)
+        world.on_root(lambda: (check_unfinished(out, False), check_unsaved(out, False)))  # type: ignore[func-returns-value]
+        journal = Journal(out, world, describe_call(problem, rule, options))
+    if not (journal.resuming and journal.has_written):
+        journal.store_inputs = input_writer(journal.folder, problem, options, world)
+    try:
+        result = with_all_gathered(_journaled(rule, problem, replace(options, checkpoint=journal), world), world)
+        save_together(result, journal.out, world)
+        journal.discard()
+        return result
+    finally:
+        journal.stop_listening()
+
+
+def _with_known_init(problem: Problem, options: Options, world: World) -> Options:
+    """A stored result knows its problem by digest. If that is this one, the run goes on as if never stopped."""
+    init = options.init
+    stored = isinstance(init, Result) and init.problem is None and init.problem_digest is not None
+    if stored and init.problem_digest == content_digest(problem, world):
+        return replace(options, init=replace(init, problem=problem))
+    return options
 
 
 def steps(problem: Problem, rule: Any = "auto", *, comm: Any = None, **options: Any) -> Iterator[Result]:
@@ -59,6 +125,8 @@ def steps(problem: Problem, rule: Any = "auto", *, comm: Any = None, **options: 
         if chosen.local_rule is None:
             raise InputError(f"rule {chosen.name} is a plan of several runs, so it has no steps: use solve")
         chosen = chosen.local_rule(problem)
+    check_fits(problem, chosen, settings, world)
+    settings = _with_known_init(problem, settings, world)
     return _steps(start_run(problem, chosen, replace(settings, measure_every=settings.measure_every or 1), world))
 
 
@@ -74,6 +142,13 @@ def _steps(run: Run) -> Iterator[Result]:
         run.close()
 
 
+def check_ranks(ranks: Any, world: World) -> None:
+    if ranks is not None and not (isinstance(ranks, int | np.integer) and ranks > 0):
+        raise InputError(f"ranks must be a whole number, 1 or more, not {ranks!r}")
+    if world.size > 1 and ranks not in (None, world.size):
+        raise InputError(f"ranks is {ranks}, but the launcher has started {world.size}")
+
+
 def _agreed(world: World, problem: Any, rule: Any, options: dict[str, Any], ranks: Any) -> tuple[Rule | Plan, Options]:
     """Check the arguments, and that every rank passed the same."""
     with world.together():
@@ -81,11 +156,12 @@ def _agreed(world: World, problem: Any, rule: Any, options: dict[str, Any], rank
             raise InputError(f"problem must be an rx.Problem, not {type(problem).__name__}")
         if unknown := options.keys() - {field.name for field in fields(Options)}:
             raise InputError(f"there is no option {min(unknown)!r}")
-        if ranks is not None and not (isinstance(ranks, int | np.integer) and ranks > 0):
-            raise InputError(f"ranks must be a whole number, 1 or more, not {ranks!r}")
-        if world.size > 1 and ranks not in (None, world.size):
-            raise InputError(f"ranks is {ranks}, but the launcher has started {world.size}")
+        check_ranks(ranks, world)
         chosen, settings = find(rule), Options(**options)
+        if not isinstance(settings.checkpoint, str | PathLike | Journal | None):
+            raise InputError(f"checkpoint must be the path of a folder, not {settings.checkpoint!r}")
+        if settings.checkpoint is None and (settings.checkpoint_every or settings.wall_time is not None):
+            raise InputError("checkpoint_every and wall_time need a folder to write to: pass checkpoint=")
         check_fit(chosen, problem)
         fingerprints = _fingerprints(problem, chosen, settings) if world.size > 1 else {}
     first = world.broadcast(fingerprints)
@@ -105,7 +181,8 @@ def _fingerprints(problem: Problem, rule: Rule | Plan, options: Options) -> dict
     elif init is not None:
         init = problem.checked_labels(init, "init")
     arrays = [
-        xxhash.xxh3_64_hexdigest(np.array(str(a) if a is None else a).tobytes()) for a in (init, options.partition)
+        a.shape if isinstance(a, np.memmap) else xxhash.xxh3_64_hexdigest(np.array(str(a) if a is None else a).tobytes())
+        for a in (init, options.partition)
     ]
     return {
         "problems": digest(problem, read_files=False),
@@ -119,19 +196,25 @@ def _solve_on_new_ranks(problem: Problem, rule: Rule | Plan, options: Options, r
 
     with tempfile.TemporaryDirectory(prefix="relaxmpi-") as name:
         folder, init = Path(name), options.init
-        problem.save(folder / "problem")
+        if problem not in saved_at:
+            problem.save(folder / "problem")
         same = isinstance(init, Result) and init.problem is problem
         if isinstance(init, Result):
             init.save(folder / "init")
         labels = None if init is None or isinstance(init, Result) else problem.checked_labels(init, "init")
-        call_on_ranks(ranks, _solve_stored, folder, rule, replace(options, init=labels, gather=False), same)
-        result = load_result(folder / "run", problem, in_memory=True)
+        sent = replace(options, init=labels, gather=False)
+        call_on_ranks(ranks, _solve_stored, folder, saved_at.get(problem), rule, sent, same)
+        result = load_result(options.checkpoint or folder / "run", problem, in_memory=True)
     result.options["gather"] = options.gather
     return result
 
 
-def _solve_stored(folder: Path, rule: Rule | Plan, options: Options, same_problem: bool) -> None:
-    problem = load_problem(folder / "problem")
+def _solve_stored(folder: Path, home: Path | None, rule: Rule | Plan, options: Options, same_problem: bool) -> None:
+    problem, world = load_problem(home or folder / "problem"), world_of()
+    if home is None:
+        del saved_at[problem]  # that folder will not outlast a kill
     if (folder / "init").exists():
         options = replace(options, init=load_result(folder / "init", problem if same_problem else None))
-    carry_out(rule, problem, options, world_of()).save(folder / "run")
+    result = _solve_here(rule, problem, _with_known_init(problem, options, world), world)
+    if options.checkpoint is None:
+        save_together(result, folder / "run", world)

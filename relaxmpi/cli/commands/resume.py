@@ -1,0 +1,55 @@
+"""relaxmpi resume"""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+
+def resume(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The run folder of a run that was killed or paused.")],
+    ranks: Annotated[int | None, Option("--ranks", "-n", min=1, help="Start this many ranks.")] = None,
+    partition: Annotated[str | None, Option(help="As for solve; by default the one that suits the ranks.")] = None,
+    checkpoint_every: Annotated[int | None, Option(min=0, help="Rounds between checkpoints; 0 for none.")] = None,
+    wall_time: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Pause again before this ends.")] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> None:
+    """Go on from the last checkpoint, on any number of ranks, to the bits of an unbroken run.
+
+    Example: relaxmpi resume runs/first -n 8
+    """
+    from relaxmpi.cli.job import Job
+    from relaxmpi.cli.main import main
+    from relaxmpi.model.errors import InputError
+    from relaxmpi.parallel.failure import launched_ranks
+    from relaxmpi.parallel.launch import run_python
+    from relaxmpi.parallel.world import world_of
+    from relaxmpi.solvers import resume as stored
+
+    if (ranks or 1) > 1 and launched_ranks() == 1:
+        raise typer.Exit(run_python(ranks or 1, ["-m", "relaxmpi", *sys.argv[1:]]))
+    world, out = world_of(), folder.absolute()
+    request = stored.unfinished_request(out, world)
+    changes: dict[str, Any] = {"partition": partition, "wall_time": wall_time}
+    changes |= {} if checkpoint_every is None else {"checkpoint_every": checkpoint_every}
+    if request is None or "command" not in request:
+        result = stored.resume(out, ranks=ranks, **changes)
+        if world.rank == 0:
+            print(f"{folder} has finished: {result.rounds} rounds, energy {result.energy:.10g}")
+        return
+    if partition is not None and partition.endswith(".npy"):
+        changes["partition"] = os.path.abspath(partition)
+    with world.together():
+        if ranks not in (None, world.size):
+            raise InputError(f"-n is {ranks}, but the launcher has started {world.size} ranks")
+        if not os.path.isdir(request.get("directory", "")):
+            raise InputError(f"{folder}: the run was started in {request.get('directory')}, which no longer exists")
+        os.chdir(request["directory"])  # the command's relative paths start there
+    Job.resumed_with = changes | {"out": out, "force": True} | ({"quiet": True} if quiet else {})
+    sys.argv[1:] = [*request["command"], "--ranks", "1"]  # the last one counts, so no more ranks are started
+    main()

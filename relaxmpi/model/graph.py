@@ -85,8 +85,9 @@ class Graph:
 
     @cached_property
     def _edges(self) -> NDArray[np.int64]:
-        return checked_edges(self.edge_source().read_all(), self.num_nodes)
+        return checked_edges(self.edge_source.read_all(), self.num_nodes)
 
+    @property
     def edge_source(self) -> Source:
         """The edges, to be read in slices. They may not have been checked."""
         return ArraySource(self.edges() if self._file is None else self._file)

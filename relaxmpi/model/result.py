@@ -8,6 +8,7 @@ import platform
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from importlib import import_module
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -138,6 +139,10 @@ class Result:
         leading = {name: self.pieces[name]().shape for name in names}
         stored = {"shape": self.shape, "arrays": leading, "problem_digest": digest}
         write_json(folder / SUMMARY_FILE, self.summary() | stored)
+
+    def _repr_html_(self) -> str:
+        """For notebooks. The report's layer is above this one, so it is reached by name."""
+        return str(import_module("relaxmpi.report.notebook").result_html(self))
 
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)!r}" for name in _SCALARS if getattr(self, name) is not None)

@@ -112,7 +112,7 @@ def _arrays(problem: Problem) -> dict[str, Source]:
     for group in problem.hyperedges:
         arrays |= {f"hyperedges{group.size}_{part.name}": getattr(group, part.name) for part in fields(group)}
     sources = {name: ArraySource(array) for name, array in arrays.items() if array is not None}
-    edges = {} if isinstance(problem.graph, Lattice) else {"edges": problem.graph.edge_source()}
+    edges = {} if isinstance(problem.graph, Lattice) else {"edges": problem.graph.edge_source}
     return {**edges, **sources, "unary": problem.unary_source} | ({"weights": problem.weights} if problem.weights else {})
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.blocks import BlockLayout
+from relaxmpi.parallel.clusters import is_large, whole_colors, whole_sweep
 from relaxmpi.parallel.layout import Ids, Layout
 from relaxmpi.parallel.lists import HyperShare, ListLayout, Share
 from relaxmpi.parallel.orders import inverse, orders_of
 from relaxmpi.parallel.partition import Partition, block_cuts, owners
-from relaxmpi.parallel.tiles import tiling_of
+from relaxmpi.parallel.scatter import scatter
+from relaxmpi.parallel.tiles import Tiling, tiling_of
 from relaxmpi.parallel.world import World
 
 SCHEDULES = ("lockstep", "colored", "sweep")
@@ -33,6 +35,8 @@ def linked_graph(problem: Problem) -> Graph:
 
 
 def node_colors(graph: Graph) -> Ids:
+    if is_large(graph):
+        return whole_colors(graph)
     tiling = tiling_of(graph, "colored")
     return tiling.color(np.indices(graph.shape, sparse=True)).reshape(-1) if tiling else orders_of(graph).colors
 
@@ -40,6 +44,8 @@ def node_colors(graph: Graph) -> Ids:
 def visiting_order(graph: Graph, schedule: str) -> Ids:
     """For a sweep, the nodes in its order; otherwise in one that keeps neighbours close."""
     tiling = tiling_of(graph, schedule)
+    if schedule == "sweep" and is_large(graph):
+        return graph.derived("sweep", lambda: whole_sweep(graph))
     if tiling is None:
         return orders_of(graph).sweep if schedule == "sweep" else orders_of(graph).traversal[0]
     if schedule == "sweep":
@@ -47,17 +53,17 @@ def visiting_order(graph: Graph, schedule: str) -> Ids:
     return np.arange(graph.num_nodes)
 
 
-def _share(problem: Problem, schedule: str, owner: Ids, world: World) -> Share:
-    """This rank's share, taken from a graph that it holds whole."""
+def share_of(problem: Problem, schedule: str, owner: Ids, rank: int, ranks: int) -> Share:
+    """One rank's share, taken from a graph that is held whole."""
     graph, linked = problem.graph, linked_graph(problem)
     order = visiting_order(linked, schedule)
     phase = node_colors(linked) if schedule == "colored" else np.zeros_like(owner)
     edges, edge_ids, ids = graph.edges(), np.arange(graph.num_edges), np.arange(graph.num_nodes)
     groups = [HyperShare(np.arange(len(group.nodes)), group.nodes, len(group.nodes)) for group in problem.hyperedges]
-    if world.size > 1:
+    if ranks > 1:
         if schedule == "sweep":
             phase = orders_of(linked).levels(order, owner)
-        mine = owner == world.rank
+        mine = owner == rank
         edge_ids = np.flatnonzero(mine[edges[:, 0]] | mine[edges[:, 1]])
         touching = [np.flatnonzero(mine[group.members].any(axis=1)) for group in groups]
         members = [group.members[kept] for group, kept in zip(groups, touching, strict=True)]
@@ -73,24 +79,33 @@ def _share(problem: Problem, schedule: str, owner: Ids, world: World) -> Share:
     )
 
 
+def lattice_blocks(problem: Problem, schedule: str, partition: Partition, ranks: int) -> tuple[Tiling, list[Ids]] | None:
+    """The tiling and where each axis is cut, if the ranks get blocks and not lists."""
+    tiling = tiling_of(linked_graph(problem), schedule) if problem.pair.scope != "edge" else None
+    cuts = tiling and block_cuts(tiling, partition, ranks, schedule == "sweep")
+    return (tiling, cuts) if tiling and cuts and (schedule != "sweep" or tiling.can_pipeline(cuts)) else None
+
+
 def deal(problem: Problem, schedule: str, partition: Partition, world: World) -> Layout:
     """Collective. The layout is kept with the graph, so a second run on it starts at once."""
     graph, linked, sweep = problem.graph, linked_graph(problem), schedule == "sweep"
-    tiling = tiling_of(linked, schedule) if problem.pair.scope != "edge" else None
 
     def build() -> Layout:
-        cuts = tiling and block_cuts(tiling, partition, world.size, sweep)
-        if tiling and cuts and (not sweep or tiling.can_pipeline(cuts)):
+        if blocks := lattice_blocks(problem, schedule, partition, world.size):
             with world.together():
-                return BlockLayout(tiling, cuts, schedule, world.rank)
+                return BlockLayout(*blocks, schedule, world.rank)
+        if world.size > 1 and is_large(graph) and not problem.hyperedges:
+            share = scatter(graph, schedule, partition, world)
+            with world.together():
+                return ListLayout(share, schedule, world.rank)
         owner = world.on_root(lambda: owners(graph, linked, partition, world.size, sweep))
         with world.together():
-            return ListLayout(_share(problem, schedule, owner, world), schedule, world.rank)
+            return ListLayout(share_of(problem, schedule, owner, world.rank, world.size), schedule, world.rank)
 
     if isinstance(partition, np.ndarray):
         return build()
     kept: dict[object, Layout] = linked.derived("layouts", dict)
-    key = (schedule, partition, tiling is None, world.rank, world.size)
+    key = (schedule, partition, problem.pair.scope == "edge", world.rank, world.size)
     if not world.reduce(key in kept, min):
         kept[key] = build()
     return kept[key]

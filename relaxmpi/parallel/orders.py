@@ -14,7 +14,7 @@ from relaxmpi.vector.native import native
 
 Ids = NDArray[np.int64]
 CLUSTER_NODES = 256
-_MAX_CLUSTER_COLORS = 16  # power-law graphs need more, and then clusters leave no parallelism
+MAX_CLUSTER_COLORS = 16  # power-law graphs need more, and then clusters leave no parallelism
 
 
 @native
@@ -106,11 +106,14 @@ class Orders:
         _breadth_first(*self.lists, components, order)
         return order, components
 
+    def greedy(self, order: Ids) -> Ids:
+        colors = self._blank()
+        _greedy_colors(*self.lists, order, colors, self._blank(1))
+        return colors
+
     @cached_property
     def colors(self) -> Ids:
-        colors = self._blank()
-        _greedy_colors(*self.lists, self.traversal[0], colors, self._blank(1))
-        return colors
+        return self.greedy(self.traversal[0])
 
     @cached_property
     def clusters(self) -> tuple[Ids, Orders] | None:
@@ -124,7 +127,7 @@ class Orders:
         clusters = (np.cumsum(used) - 1)[clusters]
         between = clusters[self.edges]
         coarse = Orders(between[between[:, 0] != between[:, 1]], int(used.sum()))
-        return (clusters, coarse) if coarse.colors.max(initial=0) < _MAX_CLUSTER_COLORS else None
+        return (clusters, coarse) if coarse.colors.max(initial=0) < MAX_CLUSTER_COLORS else None
 
     @cached_property
     def sweep(self) -> Ids:

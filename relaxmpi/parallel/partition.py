@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,18 +14,22 @@ from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.lattice import Lattice
-from relaxmpi.parallel.orders import inverse, orders_of
+from relaxmpi.model.sources import ArraySource
+from relaxmpi.parallel.clusters import Clusters, is_large, whole_clusters
+from relaxmpi.parallel.orders import Orders, inverse, orders_of
 from relaxmpi.parallel.tiles import Tiling, interval_of
 from relaxmpi.vector.keyed import keyed_uniform
 
 Ids = NDArray[np.int64]
 Partition = str | tuple[int, ...] | Ids  # a name, a process grid, or a rank per node
-NAMES = ("blocks", "metis", "random")
+NAMES = ("blocks", "metis", "random", "clusters")
 _CLUSTERS_PER_RANK = 32  # with fewer, whole clusters cannot be balanced
 
 
 def checked_partition(graph: Graph, given: Any, ranks: int) -> Partition:
-    if given is None:
+    if given is None and is_large(graph):
+        return "clusters"
+    if given is None or (isinstance(given, str) and given == "clusters" and not is_large(graph)):
         return "blocks" if isinstance(graph, Lattice) or find_spec("pymetis") is None else "metis"
     if isinstance(given, str):
         if given not in NAMES:
@@ -42,8 +47,14 @@ def checked_partition(graph: Graph, given: Any, ranks: int) -> Partition:
         return tuple(array.tolist())
     if array.shape not in (graph.shape, (graph.num_nodes,)):
         raise InputError(f"partition must give a rank for each of the {graph.num_nodes} nodes, not {array.shape}")
-    value_range(array, (0, ranks - 1), "partition")
-    return array.reshape(-1).astype(np.int64)
+    source = ArraySource(array)
+    for slab in source.slabs():
+        value_range(source.read(slab), (0, ranks - 1), "partition", partial(_shifted, slab[0].start))
+    return array if is_large(graph) else array.reshape(-1).astype(np.int64)
+
+
+def _shifted(start: int, place: tuple[int, ...]) -> list[int]:
+    return [start + place[0], *place[1:]]
 
 
 def block_cuts(tiling: Tiling, partition: Partition, ranks: int, sweep: bool) -> list[Ids] | None:
@@ -64,21 +75,46 @@ def owners(graph: Graph, linked: Graph, partition: Partition, ranks: int, sweep:
     if ranks == 1 or n == 0:
         return np.zeros(n, np.int64)
     if isinstance(partition, np.ndarray):
-        return partition
+        return partition.astype(np.int64, copy=False)
     if isinstance(graph, Lattice) and (cuts := block_cuts(Tiling(graph), partition, ranks, sweep)):
         return block_owner(cuts, np.indices(graph.shape, sparse=True)).reshape(-1)
     if partition == "random":
-        return np.asarray(keyed_uniform(ranks, np.arange(n)) * ranks, np.int64)
+        return _by_hash(np.arange(n), ranks)
+    if is_large(linked):
+        return cluster_owners(whole_clusters(linked), "clusters" if linked is not graph else partition, ranks)
     orders = orders_of(linked)
     groups, coarse = np.arange(n), orders
     if orders.clusters is not None and orders.clusters[1].num_nodes >= _CLUSTERS_PER_RANK * ranks:
         groups, coarse = orders.clusters
     work = np.bincount(groups, 1 + np.diff(orders.lists[0])).astype(np.int64)
-    if partition == "metis" and n > 2 * ranks and len(coarse.edges):
-        return _metis(coarse.edges, work, ranks)[groups]
-    order = coarse.traversal[0]
+    return _divided(coarse, work, ranks, metis=partition == "metis" and n > 2 * ranks)[groups]
+
+
+def cluster_owners(clusters: Clusters, partition: Partition, ranks: int) -> Ids:
+    """Collective. A rank for each node whose home is here."""
+    coarse, home = clusters.coarse, clusters.home
+    if isinstance(partition, np.ndarray):
+        return partition[home.start : home.stop].astype(np.int64)
+    with clusters.world.together():
+        if partition == "metis" and coarse is None:
+            raise InputError("this graph is too large for METIS and has no clusters: leave the partition out")
+    if partition == "random" or coarse is None:
+        return _by_hash(clusters.ids, ranks)
+    metis = partition != "blocks" and find_spec("pymetis") is not None and clusters.count > 2 * ranks
+    return clusters.world.on_root(lambda: _divided(coarse, clusters.work, ranks, metis=metis))[clusters.cluster]
+
+
+def _by_hash(ids: Ids, ranks: int) -> Ids:
+    return np.asarray(keyed_uniform(ranks, ids) * ranks, np.int64)
+
+
+def _divided(graph: Orders, work: Ids, ranks: int, *, metis: bool) -> Ids:
+    """By METIS, or else into equal stretches of a breadth-first order."""
+    if metis and len(graph.edges):
+        return _metis(graph.edges, work, ranks)
+    order = graph.traversal[0]
     before = np.cumsum(work[order]) - work[order]
-    return np.asarray((before * ranks // work.sum())[inverse(order)][groups])
+    return np.minimum(before * ranks // work.sum(), ranks - 1)[inverse(order)]
 
 
 def _metis(edges: Ids, work: Ids, ranks: int) -> Ids:

@@ -13,6 +13,7 @@ _HOMES = {
     "Hardware": "hardware.machine",
     "InputError": "model.errors",
     "Lattice": "model.lattice",
+    "Paused": "engine.journal",
     "Potts": "model.tables",
     "Problem": "model.problem",
     "Result": "model.result",

@@ -34,7 +34,9 @@ class Flags:
     keep: Annotated[str | None, Option(metavar="NAME", help="Return the last round, or the best by a measure.")] = None
     truth: Annotated[Path | None, Option(help="True labels (.npy), for accuracy by round.")] = None
     checkpoint_every: Annotated[int | None, Option(min=0, help="Rounds between checkpoints; 0 for none.")] = None
-    wall_time: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Checkpoint before this ends.")] = None
+    wall_time: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="Before this ends, checkpoint and exit with status 75.")
+    ] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Only predict memory, disk and time.")] = False
     measure_every: Annotated[int | None, Option(min=1, help="Measure on every so many rounds.")] = None
     time_limit: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Stop after this long.")] = None
@@ -66,7 +68,7 @@ def solving_command(**defaults: Any) -> Callable[[Callable[..., None]], Callable
             from relaxmpi.parallel.launch import run_python
 
             flags = Flags(**{field.name: given.pop(field.name) for field in fields(Flags)})
-            if (flags.ranks or 1) > 1 and launched_ranks() == 1:
+            if (flags.ranks or 1) > 1 and launched_ranks() == 1 and not flags.dry_run:
                 raise typer.Exit(run_python(flags.ranks or 1, ["-m", "relaxmpi", *sys.argv[1:]]))
             from relaxmpi.cli.job import Job
 

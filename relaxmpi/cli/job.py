@@ -13,12 +13,13 @@ from typing import Any, ClassVar
 
 from relaxmpi.cli.console import Progress, conclude
 from relaxmpi.cli.flags import Flags
-from relaxmpi.engine.journal import Journal, check_unsaved
+from relaxmpi.engine.journal import Journal, check_unused
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.result import Result, check_unfinished, load_result
+from relaxmpi.model.result import Result, load_result
 from relaxmpi.model.storage import read_array
+from relaxmpi.parallel.hosts import usable_cores
 from relaxmpi.parallel.pieces import save_together, with_all_gathered
 from relaxmpi.parallel.world import world_of
 from relaxmpi.rules.rule import Rule
@@ -82,8 +83,7 @@ class Job:
             self.options = self._options()
             if self.world.rank == 0 and not flags.dry_run:
                 # Before the work, so that none is lost to a folder that cannot be written.
-                check_unfinished(self.out, flags.force)
-                check_unsaved(self.out, flags.force)
+                check_unused(self.out, force=flags.force)
                 if not _can_write(self.out):
                     raise InputError(f"{self.out}: the folder cannot be written")
         request = {"command": sys.argv[1:], "directory": os.getcwd()}
@@ -92,9 +92,13 @@ class Job:
             self.options["preview"] = self._dry_run
 
     def _dry_run(self, problem: Problem, rule: Rule | Plan, options: Options) -> None:
-        from relaxmpi.studies.forecast import dry_run
+        from relaxmpi.cli.forecast import print_forecast
 
-        dry_run(problem, rule, options, self.world, self.flags.ranks, as_json=self.flags.json)
+        ranks = self.flags.ranks or self.world.size
+        here = self.world.ranks_on_host if self.world.size == ranks else min(ranks, usable_cores())
+        with self.world.together():
+            if self.world.rank == 0:
+                print_forecast(problem, rule, options, ranks, here, as_json=self.flags.json)
         raise SystemExit
 
     def _options(self) -> dict[str, Any]:
@@ -123,11 +127,12 @@ class Job:
                 self.out.mkdir(parents=True, exist_ok=True)
                 if extras is not None and result.pieces["labels"]().complete:
                     extras(self.out)
-        save_together(with_all_gathered(result, self.world) if flags.state else result, self.out, self.world, state=flags.state)
+        save_together(
+            with_all_gathered(result, self.world) if flags.state else result, self.out, self.world, state=flags.state
+        )
         with self.world.together():
-            if self.world.rank == 0:
-                if flags.save_problem is not None and result.problem is not None:
-                    result.problem.save(flags.save_problem or self.out / "problem")
+            if self.world.rank == 0 and flags.save_problem is not None and result.problem is not None:
+                result.problem.save(flags.save_problem or self.out / "problem")
         self.journal.discard()
         with self.world.together():
             if self.world.rank == 0:

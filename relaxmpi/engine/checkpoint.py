@@ -12,10 +12,11 @@ import numpy as np
 
 from relaxmpi.engine import fields
 from relaxmpi.engine.history import COSTS, History
+from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import ArraySource, Piece, whole
-from relaxmpi.model.storage import content_hash, read_array, read_json, write_json
+from relaxmpi.model.storage import content_hash, plain, read_array, read_json, write_json
 from relaxmpi.parallel.world import World
 
 MANIFEST = "checkpoint.json"
@@ -36,13 +37,34 @@ def _text_hash(text: str) -> str:
     return xxhash.xxh3_128_hexdigest(text.encode())
 
 
+def described_hardware(options: Options) -> dict[str, Any] | None:
+    if options.hardware is None:
+        return None
+    from relaxmpi.hardware.machine import Hardware
+
+    return Hardware.of(options.hardware).described()
+
+
+def identity_of(run: Run) -> dict[str, str]:
+    """Hashes of what a run must share with the one that wrote a checkpoint. Take them before its first round."""
+    options, rule = run.options, run.rule
+    params = {name: np.shape(value) or (np.isscalar(value) and value) for name, value in rule.params.items()}
+    parts = {
+        "rule": [rule.name, params, run.schedule, sorted(run.machine.spaces), run.inputs.dtype.name],
+        "seed or stopping test": [options.seed, run.last_round, run.tol, options.stop, options.keep, run.measure_every],
+        "hardware": described_hardware(options),
+        "start": [run.round, *(run.history.rows[-1].get(name) for name in ("energy", "objective"))],
+    }
+    return {what: _text_hash(json.dumps(plain(part))) for what, part in parts.items()}
+
+
 def _file_hash(path: Path, world: World) -> str:
     with world.together():
         array = read_array(path)
     return content_hash([ArraySource(array)], world)
 
 
-def write_checkpoint(run: Run, folder: Path, identity: Any) -> None:
+def write_checkpoint(run: Run, folder: Path, identity: dict[str, str]) -> None:
     """Collective. The folder appears whole or not at all."""
     world, draft = run.world, folder.with_name("draft")
     extra, values = run.remembered()

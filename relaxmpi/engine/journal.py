@@ -7,32 +7,33 @@ one without is repeated, which gives the same bits.
 from __future__ import annotations
 
 import math
-import re
-import shutil
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from relaxmpi.engine.checkpoint import restore_checkpoint, verified, write_checkpoint
+from relaxmpi.engine.checkpoint import identity_of, restore_checkpoint, verified, write_checkpoint
 from relaxmpi.engine.run import Run
+from relaxmpi.engine.shelf import Shelf
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.storage import content_digest, plain, write_json
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import check_unfinished
+from relaxmpi.model.storage import content_digest
 from relaxmpi.parallel.world import World
 
-FOLDER = "checkpoint"  # inside a run folder
-REQUEST = "request.json"
 PAUSED = 75  # EX_TEMPFAIL of sysexits.h
 INTERVAL = 600.0  # seconds between checkpoints by default
 _POLL = 0.25  # seconds between votes on whether one is due
 _WORTH_KEEPING = 1.0  # seconds; a plan's shorter runs are repeated instead
 _SLOW_DISK = 100e6  # bytes per second assumed until a checkpoint has been timed
-_NAME = re.compile(r"run-(\d+)-(?:round-(\d+)|end)")
+_NOT_DUE, _DUE, _LAST = range(3)
 
 
 class Paused(SystemExit):
@@ -43,27 +44,26 @@ class Paused(SystemExit):
         self.shared_by = world
 
 
-def saved_checkpoints(folder: Path) -> dict[int, list[Path]]:
-    """By the number of the run, the newest first."""
-    found: dict[int, list[Path]] = {}
-    matches = [match for path in folder.glob("run-*") if (match := _NAME.fullmatch(path.name))]
-    for match in sorted(matches, key=lambda match: -float(match[2] or math.inf)):
-        found.setdefault(int(match[1]), []).append(folder / match[0])
-    return found
+def check_unused(out: Path, *, force: bool) -> None:
+    if not force and Shelf(out).checkpoints():
+        raise InputError(f"{out} holds an unfinished run: go on with `relaxmpi resume`, or start again with --force")
+    check_unfinished(out, force)
 
 
 class Journal:
-    """Every method is collective. `request` is what `resume` needs to start the job again."""
+    """Methods are collective unless they say otherwise. `request` is what `resume` needs to start the job again."""
 
     def __init__(self, out: Path, world: World, request: dict[str, Any], *, resuming: bool = False) -> None:
-        self.out, self.folder, self.world, self.request, self.resuming = out, out / FOLDER, world, request, resuming
-        self.inside_plan = False
+        self.out, self.shelf, self.world, self.request, self.resuming = out, Shelf(out), world, request, resuming
+        self.every: int | None = None
+        self.wall_time: float | None = None
         self.store_inputs: Callable[[], None] | None = None  # called before the first checkpoint
-        self._saved = world.on_root(lambda: saved_checkpoints(self.folder)) if resuming else {}
-        self._opened, self._asked, self.has_written = resuming, False, bool(self._saved)
         self._started = self._written = perf_counter()
+        self._saved = world.on_root(self.shelf.take_over) if resuming else {}
+        self._opened, self._asked, self.has_written = resuming, False, bool(self._saved)
         self._runs = self._unsaved_rounds = 0
         self._write_seconds: float | None = None
+        self._digests: WeakKeyDictionary[Problem, str] = WeakKeyDictionary()
         self._handler: Any = None
         if hasattr(signal, "SIGUSR1") and threading.current_thread() is threading.main_thread():
             self._handler = signal.signal(signal.SIGUSR1, self._ask) or signal.SIG_DFL
@@ -74,59 +74,43 @@ class Journal:
     def _ask(self, *_: Any) -> None:
         self._asked = True
 
-    def stop_listening(self) -> None:
-        if self._handler is not None:
-            signal.signal(signal.SIGUSR1, self._handler)
-
     def open(self) -> None:
         """Note the request, so that a job killed before its first checkpoint can be resumed too."""
-
-        def start_afresh() -> None:
-            self._remove()
-            self.folder.mkdir(parents=True)
-            write_json(self.folder / REQUEST, self.request)
-
         if not self._opened:
-            self.world.on_root(start_afresh)
+            self.world.on_root(lambda: self.shelf.start_afresh(self.request))
             self._opened = True
-
-    def _remove(self) -> None:
-        if self.folder.exists():
-            if not (self.folder / REQUEST).exists() and any(path.suffix != ".part" for path in self.folder.iterdir()):
-                raise InputError(f"{self.folder} has no {REQUEST}, so it is not overwritten by checkpoints")
-            spent = self.folder.with_name(f".{FOLDER}.spent")
-            shutil.rmtree(spent, ignore_errors=True)
-            shutil.rmtree(self.folder.rename(spent), ignore_errors=True)
 
     def discard(self) -> None:
         """Once the result is safe."""
         if self._opened:
-            self.world.on_root(self._remove)
+            self.world.on_root(self.shelf.remove)
             self._opened = False
 
     def withdraw(self) -> None:
         """After bad input, leave no empty run folder behind. Not collective."""
         if self.world.rank == 0 and self._opened and not (self.resuming or self.has_written):
-            self._remove()
+            self.shelf.remove()
             if not any(self.out.iterdir()):
                 self.out.rmdir()
         self._opened &= self.resuming or self.has_written
+
+    def close(self) -> None:
+        """Not collective."""
+        self.shelf.unlock()
+        if self._handler is not None:
+            signal.signal(signal.SIGUSR1, self._handler)
 
     def _say(self, text: str) -> None:
         if self.world.rank == 0:
             print(f"relaxmpi: {text}", file=sys.stderr, flush=True)
 
-    def _identity(self, run: Run) -> Any:
-        return plain(
-            {
-                "problem": content_digest(run.problem, self.world),
-                "rule": [run.rule.name, dict(run.rule.params), run.schedule, sorted(run.machine.spaces)],
-                "seed or limits": [run.options.seed, run.max_rounds, run.tol, run.inputs.dtype.name],
-                "hardware": run.options.hardware is not None,
-            }
-        )
+    def _with_digest(self, identity: dict[str, str], problem: Problem) -> dict[str, str]:
+        """The digest reads the whole problem, so it waits until a checkpoint needs it."""
+        if problem not in self._digests:
+            self._digests[problem] = content_digest(problem, self.world)
+        return {"problem": self._digests[problem], **identity}
 
-    def _restore(self, run: Run, number: int) -> None:
+    def _restore(self, run: Run, number: int, identity: dict[str, str]) -> None:
         faults = []
         for folder in list(self._saved[number]):
             try:
@@ -135,11 +119,15 @@ class Journal:
                 faults.append(str(fault))
                 self._saved[number].remove(folder)
                 continue
-            identity = self._identity(run)
-            with self.world.together():
-                for what, value in identity.items():
-                    if content["identity"][what] != value:
-                        raise InputError(f"{folder}: the {what} has changed since this checkpoint was written")
+            if changed := [what for what in identity if content["identity"].get(what) != identity[what]]:
+                fault_text = f"{folder}: the {changed[0]} has changed since this checkpoint was written"
+                with self.world.together():
+                    if number == 0:
+                        raise InputError(fault_text)
+                # A plan under a time limit need not make the same runs twice.
+                self._say(f"{fault_text}, so that work is repeated")
+                self._saved[number] = []
+                return
             for fault_text in faults:
                 self._say(f"a checkpoint is damaged, so the one before it is used: {fault_text}")
             restore_checkpoint(run, folder, content)
@@ -149,10 +137,9 @@ class Journal:
         with self.world.together():
             raise InputError(f"the checkpoint is damaged: {faults[0]}; remove its folder to repeat that work")
 
-    def _write(self, run: Run, number: int, identity: Any) -> None:
-        """The checkpoint before it is kept as well, in case this one is damaged later."""
-        began = perf_counter()
-        folder = self.folder / f"run-{number}-{'end' if run.stop_reason else f'round-{run.round}'}"
+    def _write(self, run: Run, number: int, identity: dict[str, str]) -> None:
+        """While a run goes on, the checkpoint before is kept as well, in case this one is damaged later."""
+        began, folder = perf_counter(), self.shelf.place(number, None if run.stop_reason else run.round)
         self._asked, self._unsaved_rounds = False, 0
         try:
             if self.store_inputs is not None:
@@ -161,59 +148,65 @@ class Journal:
             write_checkpoint(run, folder, identity)
         finally:
             self._written = perf_counter()
-        kept = self._saved[number] = [folder, *self._saved.get(number, [])[:1]]
-        if self.world.rank == 0:
-            for old in set(saved_checkpoints(self.folder)[number]) - set(kept):
-                shutil.rmtree(old.rename(old.with_name(f"spent-{old.name}")), ignore_errors=True)
+        self._saved[number] = [folder, *self._saved.get(number, [])[: 0 if run.stop_reason else 1]]
+        self.world.on_root(lambda: self.shelf.prune(number, self._saved[number]))
         self.has_written, self._write_seconds = True, self._written - began
 
-    def _urgency(self, run: Run, seconds_per_round: float) -> int:
-        """This rank's view: 1 if a checkpoint is due, and 2 if it must be the last."""
-        now, options, writing = perf_counter(), run.options, self._write_seconds
-        if options.wall_time is not None:
-            if writing is None:
-                arrays = (run.machine.arguments[name] for name in run.machine.spaces)
-                writing = self.world.size * sum(array.nbytes for array in arrays) / _SLOW_DISK
-            reserve = min(60, options.wall_time / 10) + 2 * writing + 2 * _POLL + 4 * seconds_per_round
-            if now - self._started + reserve > options.wall_time:
-                return 2
-        periodic = options.checkpoint_every is None and now - self._written > max(INTERVAL, 20 * (writing or 0))
-        return int(self._asked or periodic)
+    def _writing_time(self, run: Run) -> float:
+        if self._write_seconds is not None:
+            return self._write_seconds
+        return self.world.size * sum(run.machine.arguments[name].nbytes for name in run.machine.spaces) / _SLOW_DISK
 
-    def finish(self, run: Run) -> None:
+    def _urgency(self, run: Run, seconds_per_round: float) -> int:
+        """This rank's view."""
+        now, writing = perf_counter(), self._writing_time(run)
+        if self.wall_time is not None:
+            reserve = min(60, self.wall_time / 10) + 2 * writing + 2 * _POLL + 4 * seconds_per_round
+            if now - self._started + reserve > self.wall_time:
+                return _LAST
+        waited = now - self._written if self.every is None else -math.inf
+        return _DUE if self._asked or waited > max(INTERVAL, 20 * (self._write_seconds or 0)) else _NOT_DUE
+
+    def finish(self, run: Run, *, of_plan: bool) -> None:
         """Take a run that has just started to its last round."""
-        number, began, options = self._runs, perf_counter(), run.options
-        self._runs += 1
-        self.open()
-        if self._saved.get(number):
-            self._restore(run, number)
         if run.stop_reason is not None:
             return
-        identity, first_round, next_vote = None, run.round, run.round + 1
+        number, began, self._runs = self._runs, perf_counter(), self._runs + 1
+        identity = cache(partial(self._with_digest, identity_of(run), run.problem))
+        self.open()
+        if self._saved.get(number):
+            self._restore(run, number, identity())
+        if run.stop_reason is not None:
+            return
+        first_round, next_vote = run.round, run.round + 1
         votes: Callable[[], Any] | None = None
         since, rounds = perf_counter(), 0
         while run.stop_reason is None:
             run.advance()
             self._unsaved_rounds += 1
             rounds += 1
-            urgency = int(0 < (options.checkpoint_every or 0) <= self._unsaved_rounds)
+            urgency = _DUE if 0 < (self.every or 0) <= self._unsaved_rounds else _NOT_DUE
             if votes is not None:  # they travelled during that round
                 (voted, pace), votes = votes(), None
                 urgency = max(urgency, int(voted))
                 next_vote = run.round + min(int(_POLL / max(pace, 1e-6)), 4 * (run.round - first_round))
-            if urgency and run.stop_reason is None:
-                identity = identity or self._identity(run)
-                self._checkpoint(run, number, identity, last=urgency == 2)
+            if urgency and (run.stop_reason is None or of_plan):
+                self._checkpoint(run, number, identity(), last=urgency == _LAST)
+                if run.stop_reason is not None:
+                    return
                 since, rounds = perf_counter(), 0
             if run.round >= next_vote and run.stop_reason is None:
                 pace = (perf_counter() - since) / rounds if rounds else _POLL
                 votes = self.world.begin_maximum(np.array([self._urgency(run, pace), pace]))
                 since, rounds = perf_counter(), 0
-        wanted = self.has_written or options.checkpoint_every or options.wall_time is not None
-        if self.inside_plan and wanted and self.world.reduce(perf_counter() - began > _WORTH_KEEPING, max):
-            self._checkpoint(run, number, identity or self._identity(run), last=False)
+        if of_plan:
+            long = perf_counter() - began > max(_WORTH_KEEPING, self._writing_time(run))
+            wanted = self.has_written or self.every or self.wall_time is not None
+            urgency = self.world.reduce(max(self._urgency(run, 0), _DUE if long and wanted else _NOT_DUE), max)
+            if urgency:
+                self._checkpoint(run, number, identity(), last=urgency == _LAST)
 
-    def _checkpoint(self, run: Run, number: int, identity: Any, *, last: bool) -> None:
+    def _checkpoint(self, run: Run, number: int, identity: dict[str, str], *, last: bool) -> None:
         asked = self._asked
         try:
             self._write(run, number, identity)
@@ -227,8 +220,3 @@ class Journal:
             raise Paused(world=self.world)
         if asked:
             self._say(f"wrote a checkpoint of round {run.round}")
-
-
-def check_unsaved(out: Path, force: bool) -> None:
-    if not force and saved_checkpoints(out / FOLDER):
-        raise InputError(f"{out} holds an unfinished run: go on with `relaxmpi resume`, or start again with --force")

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib import import_module
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
+from relaxmpi.model.sheets import from_cell, write_csv
 from relaxmpi.model.sources import Piece, whole
 from relaxmpi.model.storage import Ranks, content_digest, read_array, read_json, write_json
 
@@ -96,6 +96,8 @@ class Result:
         return {n: {k for k in row if row[k]} if sets else row for n, row in zip(nodes, rows, strict=True)}
 
     def summary(self) -> dict[str, Any]:
+        from importlib.metadata import version
+
         versions = {name: version(name) for name in ("relaxmpi", "numpy", "llvmlite", "numba", "mpi4py")}
         return {
             **{name: getattr(self, name) for name in _SCALARS},
@@ -130,12 +132,17 @@ class Result:
                 self._finish(folder, names, digest)
 
     def _digest(self, wanted: bool) -> str | None:
-        return content_digest(self.problem, self.writers) if wanted and self.problem else self.problem_digest
+        """A user's function of a block is called only by the block's owner, so its problem gets none."""
+        if not wanted or self.problem is None:
+            return self.problem_digest
+        known = all(
+            s is None or s.array is not None or s.token for s in (self.problem.unary_source, self.problem.weights)
+        )
+        return content_digest(self.problem, self.writers) if known else None
 
     def _finish(self, folder: Path, names: list[str], digest: str | None) -> None:
-        with open(folder / "history.csv", "w", newline="", encoding="utf-8") as file:
-            rows = zip(*(column.tolist() for column in self.history.values()), strict=True)
-            csv.writer(file).writerows([self.history, *(["" if v != v else v for v in row] for row in rows)])
+        rows = zip(*(column.tolist() for column in self.history.values()), strict=True)
+        write_csv(folder / "history.csv", self.history, rows)
         leading = {name: self.pieces[name]().shape for name in names}
         stored = {"shape": self.shape, "arrays": leading, "problem_digest": digest}
         write_json(folder / SUMMARY_FILE, self.summary() | stored)
@@ -175,7 +182,7 @@ def load_result(path: str | PathLike[str], problem: Problem | None = None, *, in
     stored = read_json(folder / SUMMARY_FILE)
     try:
         with open(folder / "history.csv", newline="", encoding="utf-8") as file:
-            columns = {name: values for name, *values in zip(*csv.reader(file), strict=True)}
+            columns = {from_cell(name): values for name, *values in zip(*csv.reader(file), strict=True)}
         history = {
             name: np.array([int(v) if whole_numbers else float(v or math.nan) for v in values])
             for name, values in columns.items()

@@ -84,6 +84,17 @@ def write_header(file: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Non
     np.lib.format.write_array_header_1_0(file, header)
 
 
+def raw_bytes(rows: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
+
+
+def write_source(path: Path, source: Source) -> None:
+    """A .npy file, written a slab at a time."""
+    with open(path, "wb") as file:
+        write_header(file, (*source.shape, *source.row), source.dtype)
+        file.writelines(raw_bytes(source.read(slab)) for slab in source.slabs())
+
+
 @contextmanager
 def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
     """A new folder that takes the place of `path` once it is whole. Only a folder of the same kind is replaced."""
@@ -113,7 +124,9 @@ def _arrays(problem: Problem) -> dict[str, Source]:
         arrays |= {f"hyperedges{group.size}_{part.name}": getattr(group, part.name) for part in fields(group)}
     sources = {name: ArraySource(array) for name, array in arrays.items() if array is not None}
     edges = {} if isinstance(problem.graph, Lattice) else {"edges": problem.graph.edge_source}
-    return {**edges, **sources, "unary": problem.unary_source} | ({"weights": problem.weights} if problem.weights else {})
+    return {**edges, **sources, "unary": problem.unary_source} | (
+        {"weights": problem.weights} if problem.weights else {}
+    )
 
 
 def _description(problem: Problem) -> dict[str, Any]:
@@ -142,7 +155,7 @@ def digest(problem: Problem, *, read_files: bool = True) -> str:
         hashed.update(repr((source.shape, source.row, source.dtype.str, source.token)).encode())
         if source.array is not None and (read_files or not isinstance(source.array, np.memmap)):
             for slab in source.slabs():
-                hashed.update(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
+                hashed.update(raw_bytes(source.read(slab)))
     return hashed.hexdigest()
 
 
@@ -157,8 +170,7 @@ def content_hash(sources: Iterable[Source], ranks: Ranks | None = None, about: s
             for slab in source.slabs():
                 number += 1
                 if number % size == rank:
-                    rows = np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8)
-                    total += xxhash.xxh3_128_intdigest(rows.data, number)
+                    total += xxhash.xxh3_128_intdigest(raw_bytes(source.read(slab)), number)
     total = total if ranks is None else ranks.reduce(total, lambda a, b: a + b)
     return xxhash.xxh3_128_hexdigest(f"{about}{total}".encode())
 
@@ -172,10 +184,7 @@ def content_digest(problem: Problem, ranks: Ranks | None = None) -> str:
 def save_problem(problem: Problem, path: str | PathLike[str]) -> None:
     with replacing_folder(Path(path), PROBLEM_FILE) as folder:
         for name, source in _arrays(problem).items():
-            with open(folder / f"{name}.npy", "wb") as file:
-                write_header(file, (*source.shape, *source.row), source.dtype)
-                for slab in source.slabs():
-                    file.write(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
+            write_source(folder / f"{name}.npy", source)
         write_json(folder / PROBLEM_FILE, _description(problem))
 
 

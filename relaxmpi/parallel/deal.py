@@ -79,7 +79,9 @@ def share_of(problem: Problem, schedule: str, owner: Ids, rank: int, ranks: int)
     )
 
 
-def lattice_blocks(problem: Problem, schedule: str, partition: Partition, ranks: int) -> tuple[Tiling, list[Ids]] | None:
+def lattice_blocks(
+    problem: Problem, schedule: str, partition: Partition, ranks: int
+) -> tuple[Tiling, list[Ids]] | None:
     """The tiling and where each axis is cut, if the ranks get blocks and not lists."""
     tiling = tiling_of(linked_graph(problem), schedule) if problem.pair.scope != "edge" else None
     cuts = tiling and block_cuts(tiling, partition, ranks, schedule == "sweep")

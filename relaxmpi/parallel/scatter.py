@@ -56,7 +56,9 @@ def _in_order(world: World, ids: Ids, owner: Ids, edges: Ids, position: Ids, *, 
     waiting, taken = waiting[mine[waiting]], np.full(np.diff(starts).max(initial=0) + 1, -1)
     level = 0
     while world.reduce(len(waiting), max):
-        waiting = waiting[: _visit_ready(starts, neighbors, position, waiting, -1 if coloring else level, values, taken)]
+        waiting = waiting[
+            : _visit_ready(starts, neighbors, position, waiting, -1 if coloring else level, values, taken)
+        ]
         known = values[untold] >= 0
         told, to, untold, peers = untold[known], peers[known], untold[~known], peers[~known]
         for turn in turns(world, len(told)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
+
+_plans_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
 
 
 @dataclass(frozen=True)
@@ -33,22 +36,22 @@ class Plan:
 
 
 def carry_out(rule: Rule | Plan, problem: Problem, options: Options, world: World) -> Result:
-    """Collective."""
+    """Collective. Every run that a plan makes on the job's ranks gets checkpoints, whatever options it is given."""
     if isinstance(rule, Plan) and options.hardware is not None:
         if rule.local_rule is None:
             raise InputError(f"rule {rule.name} is a plan of several runs, but hardware runs one local rule")
         rule = rule.local_rule(problem)
-    # A run on other ranks than the job's, such as a serial stage, is repeated on resuming.
-    journal = options.checkpoint
-    journal = journal if isinstance(journal, Journal) and journal.world is world else None
+    journal = options.checkpoint if isinstance(options.checkpoint, Journal) else _plans_journal.get()
     if isinstance(rule, Plan):
-        if journal is not None:
-            journal.inside_plan = True
-        return rule.function(problem, options, world, **rule.params)
+        outside = _plans_journal.set(journal)
+        try:
+            return rule.function(problem, options, world, **rule.params)
+        finally:
+            _plans_journal.reset(outside)
     run = start_run(problem, rule, options, world)
     try:
-        if journal is not None:
-            journal.finish(run)
+        if journal is not None and journal.world is world:  # a serial stage is repeated on resuming
+            journal.finish(run, of_plan=_plans_journal.get() is journal)
         return run.finish()
     finally:
         run.close()

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import asdict, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from relaxmpi.engine.checkpoint import described_hardware
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
-from relaxmpi.model.storage import PROBLEM_FILE, load_problem, read_array, saved_at
+from relaxmpi.model.sources import ArraySource, Source
+from relaxmpi.model.storage import PROBLEM_FILE, load_problem, read_array, saved_at, write_source
 from relaxmpi.parallel.pieces import save_together
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
@@ -34,6 +36,9 @@ def _as_json(value: Any) -> Any:
     """None for what JSON cannot give back."""
     if isinstance(value, PathLike):
         return str(Path(value).absolute())
+    if isinstance(value, list | tuple):
+        items = list(map(_as_json, value))
+        return None if None in items else items
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float) and value not in (np.inf, -np.inf) else None
 
@@ -42,8 +47,7 @@ def describe_call(problem: Problem, rule: Rule | Plan, options: Options) -> dict
     given = {field.name: getattr(options, field.name) for field in fields(options) if field.name not in _OF_ONE_LAUNCH}
     given["dtype"] = options.dtype and np.dtype(options.dtype).name
     stored = {name: _as_json(value) for name, value in given.items()}
-    if is_dataclass(options.hardware) and not isinstance(options.hardware, type):
-        stored["hardware"] = asdict(options.hardware)
+    stored["hardware"] = described_hardware(options)
     defaults = catalog()[rule.name].params if _is_built_in(rule) else None
     params = {name: value for name, value in rule.params.items() if repr(value) != repr((defaults or {}).get(name))}
     again = [name for name in given if given[name] is not None and stored[name] is None and name not in _ARRAYS]
@@ -66,7 +70,9 @@ def input_writer(folder: Path, problem: Problem, options: Options, world: World)
         for name in _ARRAYS:
             given = getattr(options, name)
             if given is not None and not isinstance(given, Result):
-                np.save(folder / f"{name}.npy", problem.checked_labels(given, name) if name == "init" else given)
+                given = problem.checked_labels(given, name) if name == "init" or isinstance(given, Mapping) else given
+                source = given if isinstance(given, Source) else ArraySource(np.asanyarray(given))
+                write_source(folder / f"{name}.npy", source)
         if problem not in saved_at and not (folder / "problem" / PROBLEM_FILE).exists():
             problem.save(folder / "problem")
 
@@ -87,10 +93,6 @@ def recalled_call(folder: Path, request: dict[str, Any], given: dict[str, Any]) 
         call["problem"] = load_problem(_written(Path(request["problem"] or folder / "problem"), "problem"))
     if "rule" not in given:
         call["rule"] = catalog()[request["rule"]](**request["params"])
-    if isinstance(call["hardware"], dict) and "hardware" not in given:
-        from relaxmpi.hardware.machine import Hardware
-
-        call["hardware"] = Hardware(**call["hardware"])
     for name in (name for name in request["arrays"] if name not in given):
         path = folder / name
         call[name] = load_result(path) if path.is_dir() else read_array(_written(path.with_suffix(".npy"), name))

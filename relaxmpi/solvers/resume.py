@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from relaxmpi.engine.journal import FOLDER, REQUEST, Journal
+from relaxmpi.engine.journal import Journal
+from relaxmpi.engine.shelf import Shelf
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import SUMMARY_FILE, Result, load_result
@@ -19,11 +21,13 @@ from relaxmpi.solvers.solve import check_ranks, solve
 def unfinished_request(out: Path, world: World) -> dict[str, Any] | None:
     """Collective. What was asked of the run in this folder, or None if it has finished."""
 
+    request = Shelf(out).request
+
     def read() -> dict[str, Any] | None:
-        if (out / FOLDER / REQUEST).exists():
-            return read_json(out / FOLDER / REQUEST)
+        if request.exists():
+            return read_json(request)
         if not (out / SUMMARY_FILE).exists():
-            raise InputError(f"{out} holds no run to resume: there is no {FOLDER}/{REQUEST}")
+            raise InputError(f"{out} holds no run to resume: there is no {request.relative_to(out)}")
         return None
 
     return world.on_root(read)
@@ -60,10 +64,11 @@ def resume(
         return load_result(out, problem)
     with world.together():
         try:
-            call = recalled_call(out / FOLDER, request, given)
+            call = recalled_call(Shelf(out).folder, request, given)
         except (KeyError, TypeError) as error:
-            raise InputError(f"{out / FOLDER / REQUEST}: an entry is missing or malformed ({error})") from None
-    return solve(**call, comm=world, checkpoint=Journal(out, world, request, resuming=True))
+            raise InputError(f"{Shelf(out).request}: an entry is missing or malformed ({error})") from None
+    with closing(Journal(out, world, request, resuming=True)) as journal:
+        return solve(**call, comm=world, checkpoint=journal)
 
 
 def _resume_stored(out: Path, given: dict[str, Any]) -> None:

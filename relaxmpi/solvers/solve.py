@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.engine.journal import Journal, check_unsaved
+from relaxmpi.engine.journal import Journal, check_unused
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.engine.start import start_run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.result import Result, check_unfinished, load_result
+from relaxmpi.model.result import Result, load_result
 from relaxmpi.model.storage import content_digest, digest, load_problem, plain, saved_at
 from relaxmpi.parallel.pieces import save_together, with_all_gathered
 from relaxmpi.parallel.world import World, world_of
@@ -79,6 +79,7 @@ def _journaled(rule: Rule | Plan, problem: Problem, options: Options, world: Wor
     journal = options.checkpoint
     try:
         if journal.world is world:
+            journal.every, journal.wall_time = options.checkpoint_every, options.wall_time
             journal.open()
         result = carry_out(rule, problem, options, world)
     except InputError:
@@ -95,17 +96,17 @@ def _solve_here(rule: Rule | Plan, problem: Problem, options: Options, world: Wo
         return with_all_gathered(carry_out(rule, problem, options, world), world)
     if not isinstance(journal, Journal):
         out = Path(journal)
-        world.on_root(lambda: (check_unfinished(out, False), check_unsaved(out, False)))  # type: ignore[func-returns-value]
+        world.on_root(lambda: check_unused(out, force=False))
         journal = Journal(out, world, describe_call(problem, rule, options))
     if not (journal.resuming and journal.has_written):
-        journal.store_inputs = input_writer(journal.folder, problem, options, world)
+        journal.store_inputs = input_writer(journal.shelf.folder, problem, options, world)
     try:
         result = with_all_gathered(_journaled(rule, problem, replace(options, checkpoint=journal), world), world)
         save_together(result, journal.out, world)
         journal.discard()
         return result
     finally:
-        journal.stop_listening()
+        journal.close()
 
 
 def _with_known_init(problem: Problem, options: Options, world: World) -> Options:
@@ -181,7 +182,9 @@ def _fingerprints(problem: Problem, rule: Rule | Plan, options: Options) -> dict
     elif init is not None:
         init = problem.checked_labels(init, "init")
     arrays = [
-        a.shape if isinstance(a, np.memmap) else xxhash.xxh3_64_hexdigest(np.array(str(a) if a is None else a).tobytes())
+        a.shape
+        if isinstance(a, np.memmap)
+        else xxhash.xxh3_64_hexdigest(np.array(str(a) if a is None else a).tobytes())
         for a in (init, options.partition)
     ]
     return {

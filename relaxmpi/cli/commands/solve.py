@@ -12,26 +12,31 @@ from relaxmpi.cli.flags import solving_command
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
 
-_PICTURED_NODES = 1 << 24  # above this, no rank collects the labels
+_GATHERED_ENTRIES = 1 << 24  # nodes times labels; above this, no rank collects the result
 
 
 @solving_command()
-def solve(job: Job, problem: Annotated[Path, Argument(help="A saved problem.")]) -> None:
+def solve(job: Job, problem: Annotated[Path, Argument(help="A saved problem, or a .uai or .wcsp file.")]) -> None:
     """Solve a stored problem.
 
     Example: relaxmpi solve my-problem --out runs/first --rule trws -n 4
     """
     import relaxmpi as rx
     from relaxmpi.formats.images import write_image
+    from relaxmpi.formats.problems import write_answers
+    from relaxmpi.formats.text import plain_suffix
     from relaxmpi.report.pictures import ordered_colors
 
     with job.world.together():
         loaded = rx.load(problem)
     shape = loaded.graph.shape
-    pictured = len(shape) == 2 and loaded.num_nodes <= _PICTURED_NODES
-    result = rx.solve(loaded, **{"gather": pictured, **job.options})
+    small = loaded.num_nodes * loaded.num_labels <= _GATHERED_ENTRIES
+    result = rx.solve(loaded, **{"gather": small or plain_suffix(problem) == ".uai", **job.options})
+    result.details |= loaded.notes
 
-    def picture(folder: Path) -> None:
-        write_image(folder / "labels.png", ordered_colors(result.labels.reshape(shape), loaded.num_labels))
+    def extras(folder: Path) -> None:
+        write_answers(result, problem, folder)
+        if small and len(shape) == 2:
+            write_image(folder / "labels.png", ordered_colors(result.labels.reshape(shape), loaded.num_labels))
 
-    job.finish(result, picture if pictured else None)
+    job.finish(result, extras)

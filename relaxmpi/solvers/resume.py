@@ -72,4 +72,5 @@ def resume(
 
 
 def _resume_stored(out: Path, given: dict[str, Any]) -> None:
-    resume(out, **given | {"gather": False})
+    given["gather"] = False
+    resume(out, **given)

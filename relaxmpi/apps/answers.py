@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.result import Result
+from relaxmpi.model.result import Result, whole_piece
 from relaxmpi.parallel.world import World, world_of
 
 
@@ -18,7 +19,20 @@ def world_in(options: Mapping[str, Any]) -> World:
     return world_of(options.get("comm"))
 
 
-def with_labels(result: Result, rows: NDArray[Any]) -> Result:
-    """The same result with other values in this rank's piece of the labels."""
+def with_labels(result: Result, labels: NDArray[Any]) -> Result:
+    """The same result with other labels, which every rank holds whole and in the order of the nodes."""
+    shape = result.pieces["labels"]().shape
+    return replace(result, pieces=result.pieces | {"labels": whole_piece(labels.reshape(shape), shape)})
+
+
+def with_own_labels(result: Result, rows: NDArray[Any]) -> Result:
+    """The same result with other values in this rank's piece of the labels, in the order of that piece."""
     piece = replace(result.pieces["labels"](), rows=rows)
     return replace(result, pieces=result.pieces | {"labels": partial(replace, piece)})
+
+
+def positions_in(classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int16]:
+    """The place of each value among the classes, or -1."""
+    order = np.argsort(classes)
+    places = order.astype(np.int16)[np.searchsorted(classes[order][:-1], values)]
+    return np.where(classes[places] == values, places, np.int16(-1))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.answers import with_labels
+from relaxmpi.apps.answers import with_own_labels
 from relaxmpi.apps.layers import Box, oriented, sample_boxes, slabs
 from relaxmpi.apps.scores import Scores, packed_colours
 from relaxmpi.apps.strength import estimate_strength
@@ -221,4 +221,4 @@ class Smoothing:
             "nodata": self.nodata,
             "window": [[axis.start, axis.stop] for axis in self.layer.window],
         }
-        return with_labels(result, labels)
+        return with_own_labels(result, labels)

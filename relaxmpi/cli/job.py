@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from relaxmpi.cli.console import Progress, conclude
+from relaxmpi.cli.console import Progress, conclude, pictures_written
 from relaxmpi.cli.flags import Flags
 from relaxmpi.engine.journal import Journal, check_unused
 from relaxmpi.engine.options import Options
@@ -125,8 +125,8 @@ class Job:
         with self.world.together():
             if self.world.rank == 0:
                 self.out.mkdir(parents=True, exist_ok=True)
-                if extras is not None and result.pieces["labels"]().complete:
-                    extras(self.out)
+                whole = result.pieces["labels"]().complete
+                result.details["pictures"] = pictures_written(extras, self.out) if extras and whole else []
         save_together(
             with_all_gathered(result, self.world) if flags.state else result, self.out, self.world, state=flags.state
         )

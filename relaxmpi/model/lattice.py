@@ -30,7 +30,7 @@ def _directions(ndim: int, neighbors: int | Sequence[Sequence[int]] | None) -> t
         offset = tuple(int(step) for step in np.atleast_1d(given))
         if len(offset) != ndim or not any(offset) or not np.array_equal(offset, np.atleast_1d(given)):
             raise InputError(f"an offset must be {ndim} whole numbers, not all zero: got {given}")
-        if offset not in kept and tuple(-step for step in offset) not in kept:
+        if tuple(-step for step in offset) not in kept:
             kept.append(offset)
     return tuple(kept)
 
@@ -39,7 +39,7 @@ class Lattice(Graph):
     """Nodes in row-major order, each joined to the node at every offset of `directions`.
 
     `neighbors` is a count (by default the faces: 2, 4 or 6) or a list of offsets, in which an offset and its
-    opposite are one direction. `periodic` is one flag, or one per axis.
+    opposite are one direction, and a repeat is another. `periodic` is one flag, or one per axis.
     """
 
     def __init__(

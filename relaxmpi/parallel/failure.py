@@ -16,6 +16,11 @@ def launched_ranks() -> int:
     return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
 
 
+def under_launcher() -> bool:
+    """Even one that started a single rank."""
+    return any(name in os.environ for name in _SIZE_VARIABLES)
+
+
 def abort_at_exit(status: Any) -> None:
     if "mpi4py.MPI" in sys.modules and sys.modules["mpi4py.MPI"].COMM_WORLD.size > 1:
         from mpi4py.run import set_abort_status

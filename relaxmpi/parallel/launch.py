@@ -53,8 +53,6 @@ def run_python(ranks: int, arguments: Sequence[str], **environment: str) -> int:
     command, inherited = launcher(ranks)
     # If this process is killed, the ranks must not go on writing to a folder that is about to be resumed.
     tie = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM)) if sys.platform == "linux" else None
-    if sys.stderr.isatty():  # no launcher tells its ranks
-        inherited.setdefault("RELAXMPI_TERMINAL", "1")
     line = [*command, sys.executable, *arguments]
     with subprocess.Popen(line, env=inherited | environment, stdin=subprocess.DEVNULL, preexec_fn=tie) as job:
         relays = hasattr(signal, "SIGUSR1") and threading.current_thread() is threading.main_thread()

@@ -17,12 +17,16 @@ def resume(
     partition: Annotated[str | None, Option(help="As for solve; by default the one that suits the ranks.")] = None,
     checkpoint_every: Annotated[int | None, Option(min=0, help="Rounds between checkpoints; 0 for none.")] = None,
     wall_time: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Pause again before this ends.")] = None,
+    report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
+    json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
     """Go on from the last checkpoint, on any number of ranks, to the bits of an unbroken run.
 
     Example: relaxmpi resume runs/first -n 8
     """
+    from relaxmpi.cli.console import conclude
+    from relaxmpi.cli.flags import Flags
     from relaxmpi.cli.job import Job
     from relaxmpi.cli.main import main
     from relaxmpi.model.errors import InputError
@@ -37,10 +41,12 @@ def resume(
     request = stored.unfinished_request(out, world)
     changes: dict[str, Any] = {"partition": partition, "wall_time": wall_time}
     changes |= {} if checkpoint_every is None else {"checkpoint_every": checkpoint_every}
+    shown: dict[str, Any] = {name: on for name, on in {"report": report, "json": json, "quiet": quiet}.items() if on}
     if request is None or "command" not in request:
         result = stored.resume(out, ranks=ranks, **changes)
-        if world.rank == 0:
-            print(f"{folder} has finished: {result.rounds} rounds, energy {result.energy:.10g}")
+        with world.together():
+            if world.rank == 0:
+                conclude(result, Flags(folder, **shown))
         return
     if partition is not None and partition.endswith(".npy"):
         changes["partition"] = os.path.abspath(partition)
@@ -50,6 +56,6 @@ def resume(
         if not os.path.isdir(request.get("directory", "")):
             raise InputError(f"{folder}: the run was started in {request.get('directory')}, which no longer exists")
         os.chdir(request["directory"])  # the command's relative paths start there
-    Job.resumed_with = changes | {"out": out, "force": True} | ({"quiet": True} if quiet else {})
+    Job.resumed_with = changes | {"out": out, "force": True} | shown
     sys.argv[1:] = [*request["command"], "--ranks", "1"]  # the last one counts, so no more ranks are started
     main()

@@ -197,7 +197,7 @@ class Journal:
                 since, rounds = perf_counter(), 0
             if run.round >= next_vote and run.stop_reason is None:
                 pace = (perf_counter() - since) / rounds if rounds else _POLL
-                votes = self.world.begin_maximum(np.array([self._urgency(run, pace), pace]))
+                votes = self.world.begin_reduction(np.array([self._urgency(run, pace), pace]), "MAX")
                 since, rounds = perf_counter(), 0
         if of_plan:
             long = perf_counter() - began > max(_WORTH_KEEPING, self._writing_time(run))

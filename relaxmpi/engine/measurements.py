@@ -14,7 +14,7 @@ from relaxmpi.model.sources import block_shape
 
 
 def measure_run(machine: Machine, costs: NDArray[np.float64], reductions: int) -> dict[str, Any]:
-    """Collective. `costs` has the seconds, bytes and messages of each round."""
+    """Collective. `costs` has the seconds, bytes and messages of each round. Only rank 0 gets the list `by_rank`."""
     layout, world = machine.layout, machine.world
     own = {
         "nodes": math.prod(block_shape(layout.block)),
@@ -23,7 +23,14 @@ def measure_run(machine: Machine, costs: NDArray[np.float64], reductions: int) -
         "bytes_to": machine.exchange.sent_to(),
         "seconds": dict(machine.clock.seconds),
     }
-    ranks: list[dict[str, Any]] = world.allgather(own)
+    ranks: list[dict[str, Any]] = world.gather(own)
+    by_rank = [{name: rank[name] for name in ("nodes", "bytes_to", "seconds")} for rank in ranks]
+    return world.on_root(lambda: _summed_up(machine, ranks, costs, reductions)) | {"by_rank": by_rank}
+
+
+def _summed_up(
+    machine: Machine, ranks: list[dict[str, Any]], costs: NDArray[np.float64], reductions: int
+) -> dict[str, Any]:
     time = {}
     for phase in PHASES:
         seconds = [rank["seconds"][phase] for rank in ranks]
@@ -37,8 +44,7 @@ def measure_run(machine: Machine, costs: NDArray[np.float64], reductions: int) -
         "cut_edges": sum(rank["cut_ports"] for rank in ranks) // 2,
         "bytes_per_round": int(sent),
         "messages_per_round": int(messages),
-        "phases_per_round": len(layout.phases) * len(machine.rule.steps),
+        "phases_per_round": len(machine.layout.phases) * len(machine.rule.steps),
         "global_reductions": reductions,
     }
-    by_rank = [{name: rank[name] for name in ("nodes", "bytes_to", "seconds")} for rank in ranks]
-    return {"locality": locality, "time": time, "by_rank": by_rank}
+    return {"locality": locality, "time": time}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,14 @@ from relaxmpi.parallel.hosts import limit_threads
 
 T = TypeVar("T")
 _FINE, _FAILED, _LEFT = range(3)
+_SUM_BYTES = 280  # holds any sum of float64 values as a whole multiple of the least one
+
+
+def _carried(digits: NDArray[np.int64]) -> int:
+    """The two's complement number whose 32-bit digits have overflowed."""
+    low, high = (int.from_bytes(half.tobytes(), "little") for half in digits.view("<u4").reshape(-1, 2).T)
+    sign = 1 << 8 * _SUM_BYTES - 1
+    return (low + (high << 32) + sign) % (2 * sign) - sign
 
 
 class World:
@@ -34,6 +42,7 @@ class World:
         self.reductions = 0  # collective calls so far
         self.busy = False  # others may be waiting for this rank's halo
         self._ended = False
+        self._under_way: dict[int, Any] = {}  # MPI writes to these buffers even if an error means that no one waits
 
     def reduce(self, value: T, combine: Callable[[T, T], T]) -> T:
         """Combine one small Python value from each rank, in rank order."""
@@ -47,19 +56,31 @@ class World:
     def maximum(self, values: NDArray[T]) -> NDArray[T]:  # type: ignore[type-var]
         return self.reduce(values, np.maximum)
 
-    def begin_maximum(self, values: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+    def begin_reduction(self, values: NDArray[Any], operation: Literal["MAX", "SUM"]) -> Callable[[], NDArray[Any]]:
         """Start a reduction in place that goes on in the background. Call what is returned to wait for it."""
         if self.comm is None:
             return lambda: values
         from mpi4py import MPI
 
-        request = self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
+        request = self.comm.Iallreduce(MPI.IN_PLACE, values, getattr(MPI, operation))
+        self._under_way[id(request)] = request, values
 
         def wait() -> NDArray[Any]:
             request.Wait()
+            self._under_way.pop(id(request), None)
             return values
 
         return wait
+
+    def begin_totals(self, sums: list[int], peaks: list[int]) -> Callable[[], list[int]]:
+        """As `begin_reduction`, for exact sums of very long integers and then maxima of ones from 0 to 2^64 - 1."""
+        self.reductions += 1
+        if self.comm is None:
+            return lambda: sums + peaks
+        digits = np.frombuffer(b"".join(n.to_bytes(_SUM_BYTES, "little", signed=True) for n in sums), "<u4")
+        added = self.begin_reduction(digits.astype("<i8").reshape(-1, _SUM_BYTES // 4), "SUM")
+        greatest = self.begin_reduction(np.array([n - (1 << 63) for n in peaks], np.int64), "MAX")
+        return lambda: [*map(_carried, added()), *(n + (1 << 63) for n in greatest().tolist())]
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list on the others."""

@@ -1,0 +1,194 @@
+"""A line drawing, its JSON file, and the order of the lines around each vertex."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.errors import InputError
+
+Ids = NDArray[np.int64]
+Points = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+ROUNDED_STRAIGHT = 0.05  # degrees; coordinates with decimals cannot put a T exactly on its bar
+_LARGEST = 1e100
+
+
+def cross(a: Points, b: Points) -> Points:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def is_straight(a: Points, b: Points, degrees: float) -> Mask:
+    """Whether two lines that leave one point run opposite ways, within so many degrees."""
+    along = -(a * b).sum(-1)
+    return np.asarray((along > 0) & (np.abs(cross(a, b)) <= np.tan(np.radians(degrees)) * along))
+
+
+def groups(count: int, first: Ids, second: Ids) -> Ids:
+    """The connected component of each of `count` things, numbered by their lowest members."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return np.asarray(connected_components(links, directed=False)[1], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """Points, with x to the right and y up, and straight edges between them.
+
+    Two lines within `straight` degrees of each other count as one. Edge e has two darts: 2e leaves its first vertex,
+    and 2e + 1 its second.
+    """
+
+    points: Points
+    edges: Ids
+    names: Sequence[str] | None = None
+    straight: float = 0.0
+    source: str = "the drawing"
+
+    def name(self, vertex: Any) -> str:
+        return str(vertex) if self.names is None else self.names[vertex]
+
+    def line_name(self, edge: Any) -> str:
+        return "-".join(map(self.name, self.edges[edge]))
+
+    @cached_property
+    def tails(self) -> Ids:
+        return self.edges.reshape(-1)
+
+    @cached_property
+    def heads(self) -> Ids:
+        return self.edges[:, ::-1].reshape(-1)
+
+    @cached_property
+    def vectors(self) -> Points:
+        return self.points[self.heads] - self.points[self.tails]
+
+    @cached_property
+    def degrees(self) -> Ids:
+        return np.bincount(self.tails, minlength=len(self.points))
+
+    @cached_property
+    def following(self) -> Ids:
+        """For each dart, the next one counter-clockwise about its tail."""
+        order = np.lexsort((np.arctan2(self.vectors[:, 1], self.vectors[:, 0]), self.tails))
+        ends = np.cumsum(self.degrees)[self.degrees > 0]
+        places = np.arange(1, len(order) + 1)
+        places[ends - 1] = ends - self.degrees[self.degrees > 0]
+        following = np.empty_like(order)
+        following[order] = order[places]
+        return following
+
+    @cached_property
+    def faces(self) -> Ids:
+        """For each dart, the number of the closed walk that keeps the region on the dart's left."""
+        return groups(len(self.tails), np.arange(len(self.tails)), self.following ^ 1)
+
+    @cached_property
+    def face_areas(self) -> Points:
+        """Negative for the walk around the outside of a component."""
+        return np.asarray(np.bincount(self.faces, cross(self.points[self.tails], self.vectors)) / 2, np.float64)
+
+    @cached_property
+    def components(self) -> Ids:
+        return groups(len(self.points), self.edges[:, 0], self.edges[:, 1])
+
+    @cached_property
+    def size(self) -> float:
+        """Twice the greatest distance from the centroid."""
+        return 2 * float(np.linalg.norm(self.points - self.points.mean(0), axis=1).max())
+
+    def with_edges(self, edges: Any) -> Drawing:
+        """These edges, and only the vertices that they use."""
+        used, renumbered = np.unique(np.asarray(edges, np.int64), return_inverse=True)
+        names = [self.name(vertex) for vertex in used.tolist()]
+        return replace(self, points=self.points[used], edges=renumbered.reshape(-1, 2), names=names)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = [self.name(vertex) for vertex in range(len(self.points))]
+        content = {
+            "vertices": dict(zip(names, self.points.tolist(), strict=True)),
+            "edges": [[names[a], names[b]] for a, b in self.edges.tolist()],
+        }
+        return {**content, "straight": self.straight}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_text(json.dumps(self.to_dict()) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def from_dict(content: Any, source: str = "the drawing") -> Drawing:
+        """From `{"vertices": {"A": [0, 0], ...}, "edges": [["A", "B"], ...]}`."""
+        vertices, edges = (content.get(key) if isinstance(content, Mapping) else None for key in ("vertices", "edges"))
+        if not isinstance(vertices, Mapping) or not isinstance(edges, list | tuple):
+            raise InputError(f'{source}: a drawing needs "vertices", from names to [x, y], and a list of "edges"')
+        names = list(map(str, vertices))
+        points = _points(names, list(vertices.values()), source)
+        straight = content.get("straight", ROUNDED_STRAIGHT if (points % 1).any() else 0.0)
+        if not isinstance(straight, int | float) or not 0 <= straight <= 30:
+            raise InputError(f'{source}: "straight" must be 0 to 30 degrees, not {straight!r}')
+        drawing = Drawing(points, _edges(names, edges, source), names, float(straight), source)
+        if len(same := np.flatnonzero(~drawing.vectors[::2].any(axis=1))):
+            raise InputError(f"{source}: line {drawing.line_name(same[0])} has no length")
+        keys = np.sort(drawing.edges) @ [len(names), 1]
+        order = np.argsort(keys, kind="stable")
+        if len(twice := order[1:][np.diff(keys[order]) == 0]):
+            raise InputError(f"{source}: line {drawing.line_name(twice[0])} is listed twice")
+        return drawing
+
+
+def _is_point(point: Any) -> bool:
+    return (
+        isinstance(point, list | tuple | np.ndarray)
+        and len(point) == 2
+        and all(isinstance(x, int | float | np.number) and abs(x) < _LARGEST for x in point)
+    )
+
+
+def _points(names: list[str], given: list[Any], source: str) -> Points:
+    try:
+        points = np.array(given)
+        if points.shape[1:] == (2,) and points.dtype.kind in "iuf" and (np.abs(points) < _LARGEST).all():
+            return points.astype(np.float64)
+    except ValueError:
+        pass  # ragged; the culprit is named below
+    for name, point in zip(names, given, strict=True):
+        if not _is_point(point):
+            raise InputError(f"{source}: vertex {name} must be two finite numbers [x, y], not {point!r:.60}")
+    return np.array(given, np.float64).reshape(-1, 2)
+
+
+def _edges(names: list[str], given: Sequence[Any], source: str) -> Ids:
+    for position, edge in enumerate(given):
+        if not isinstance(edge, list | tuple) or len(edge) != 2:
+            raise InputError(f"{source}: edges[{position}] must be two vertex names, not {edge!r:.60}")
+    numbers = {name: number for number, name in enumerate(names)}
+    ends = np.array([numbers.get(str(name), -1) for name in chain.from_iterable(given)], np.int64).reshape(-1, 2)
+    for position, end in np.argwhere(ends < 0)[:1]:
+        raise InputError(f"{source}: edges[{position}] names {given[position][end]!r:.60}, which is not a vertex")
+    return ends
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        raise ValueError(f"the name {Counter(name for name, _ in pairs).most_common(1)[0][0]} is given twice")
+    return content
+
+
+def read_drawing(path: Path) -> Drawing:
+    try:
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    return Drawing.from_dict(content, str(path))

@@ -1,0 +1,229 @@
+"""From a picture to a line drawing: straight lines are fitted to the borders of the faces, and intersected."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points, cross, is_straight, read_drawing
+from relaxmpi.apps.polyhedra.regions import Grey, chains, face_regions, noise_of, paper_regions
+from relaxmpi.formats.images import read_image
+from relaxmpi.model.checks import real_array, value_range
+from relaxmpi.model.errors import InputError
+
+STRAIGHT = 2.5  # degrees within which two fitted lines are one
+MAX_SIDE = 1024  # larger pictures are reduced by a whole factor
+MAX_SEGMENTS = 3000
+_SHORTEST, _DOUBTFUL = 3.0, 24.0  # pixels: a line is dropped below the first, and needs evidence below the second
+
+
+@dataclass(eq=False)
+class _Segment:
+    ends: list[int]
+    pixels: Points
+    slack: float  # how far this border may stray from its line: more where the contrast is low
+
+    @cached_property
+    def line(self) -> tuple[Points, Points]:
+        """A point and a unit normal, by total least squares without the rounded ends."""
+        trim = min(len(self.pixels) // 5, 6)
+        middle = self.pixels[trim : len(self.pixels) - trim]
+        centred = middle - middle.mean(0)
+        (xx, xy), (_, yy) = centred.T @ centred
+        angle = np.arctan2(2 * xy, xx - yy) / 2
+        return middle.mean(0), np.array([-np.sin(angle), np.cos(angle)])
+
+    @cached_property
+    def scatter(self) -> float:
+        return float(np.quantile(np.abs((self.pixels - self.line[0]) @ self.line[1]), 0.93, method="lower"))
+
+    @property
+    def weight(self) -> float:
+        return min(1.0, len(self.pixels) / 40) ** 3 / self.slack**2
+
+
+def _corners(run: Points, slack: float) -> list[int]:
+    """Douglas-Peucker: the positions along a run at which it bends."""
+    found, pending = {0, len(run) - 1}, [(0, len(run) - 1)]
+    while pending:
+        first, last = pending.pop()
+        chord, offsets = run[last] - run[first], run[first : last + 1] - run[first]
+        length = np.hypot(*chord)
+        distances = np.abs(cross(offsets, chord)) / length if length > slack else np.hypot(*offsets.T)
+        if distances.max() > slack:
+            found.add(split := first + int(distances.argmax()))
+            pending += [(first, split), (split, last)]
+    return sorted(found)
+
+
+class _Sketch:
+    """Segments that share ends, and the edits that turn them into a clean drawing."""
+
+    def __init__(self, runs: Iterable[tuple[Points, float]]) -> None:
+        numbers: dict[tuple[float, ...], int] = {}
+        self.at: dict[int, list[_Segment]] = defaultdict(list)
+        for run, slack in runs:
+            for first, last in pairwise(_corners(run, slack)):
+                ends = [numbers.setdefault(tuple(run[end]), len(numbers)) for end in (first, last)]
+                self.add(_Segment(ends, run[first : last + 1], slack))
+        self.found = np.array(list(numbers)).reshape(-1, 2)  # where the borders met
+        self.points = self.found.copy()
+
+    @property
+    def segments(self) -> list[_Segment]:
+        return [segment for vertex, here in self.at.items() for segment in here if segment.ends[0] == vertex]
+
+    def add(self, segment: _Segment) -> None:
+        first, second = segment.ends
+        if first != second and not any(second in other.ends for other in self.at[first]):
+            self.at[first].append(segment)
+            self.at[second].append(segment)
+
+    def remove(self, segment: _Segment) -> None:
+        for end in segment.ends:
+            self.at[end].remove(segment)
+
+    def length(self, segment: _Segment) -> float:
+        """Negative once its ends have passed each other."""
+        span, traced = self.points[segment.ends[1]] - self.points[segment.ends[0]], segment.pixels[-1] - segment.pixels[0]
+        return float(np.copysign(np.hypot(*span), span @ traced))
+
+    def meeting(self, segments: list[_Segment], near: Points) -> Points:
+        """The point nearest to all their lines. A slight pull to `near` settles lines that are almost parallel."""
+        matrix, target = 2e-4 * np.eye(2), np.zeros(2)
+        for segment in segments:
+            point, normal = segment.line
+            matrix += segment.weight * np.outer(normal, normal)
+            target += segment.weight * normal * (normal @ (point - near))
+        move = np.linalg.solve(matrix, target)
+        return near + move if np.hypot(*move) < 2 * _DOUBTFUL else near
+
+    def settle(self, vertices: Iterable[int]) -> None:
+        for vertex in vertices:
+            self.points[vertex] = self.meeting(self.at[vertex], self.found[vertex])
+
+    def fuse(self, vertex: int) -> bool:
+        """Joins the two segments at a vertex if one line fits both."""
+        if len(self.at[vertex]) != 2:
+            return False
+        one, other = self.at[vertex]
+        into, out = (1 if one.ends[1] == vertex else -1), (1 if other.ends[0] == vertex else -1)
+        ends = [one.ends[::into][0], other.ends[::out][1]]
+        joined = _Segment(ends, np.concatenate([one.pixels[::into], other.pixels[::out]]), max(one.slack, other.slack))
+        spokes = self.points[ends] - self.points[vertex]
+        if joined.scatter > 0.7 * joined.slack and not is_straight(spokes[0], spokes[1], 2 * STRAIGHT):
+            return False
+        self.remove(one)
+        self.remove(other)
+        self.add(joined)
+        self.settle([*ends])
+        return True
+
+    def contract(self, segment: _Segment) -> bool:
+        """Shrinks a short segment to a point if it is only the rounded tip of a junction."""
+        length, (kept, gone) = self.length(segment), segment.ends
+        if length > _DOUBTFUL + 2 * segment.slack or segment not in self.at[kept]:
+            return False
+        others = [other for end in segment.ends for other in self.at[end] if other is not segment]
+        near = self.found[segment.ends].mean(0)
+        if length > _SHORTEST:
+            point = self.meeting(others, near)
+            misses = [abs((point - other.line[0]) @ other.line[1]) / other.slack for other in others]
+            tip = abs((point - segment.line[0]) @ segment.line[1])
+            limit = 0.8 if len(others) <= 3 else 0.35
+            if max(misses, default=0) > limit or (tip * length > 30 * segment.slack and length > 3 * segment.slack):
+                return False
+        self.remove(segment)
+        for other in list(self.at[gone]):
+            self.remove(other)
+            other.ends = [kept if end == gone else end for end in other.ends]
+            self.add(other)
+        self.found[kept] = near
+        self.settle([kept])
+        return True
+
+    def simplify(self) -> None:
+        self.settle(list(self.at))
+        changed = True
+        while changed:
+            changed = sum(self.fuse(vertex) for vertex in list(self.at)) > 0
+            changed |= sum(self.contract(segment) for segment in sorted(self.segments, key=self.length)) > 0
+
+    def drawing(self, scale: int, source: str) -> Drawing:
+        whole = Drawing((self.points * scale).round(2), np.zeros((0, 2), np.int64), None, STRAIGHT, source)
+        used = whole.with_edges([segment.ends for segment in self.segments])
+        return replace(used, names=[f"v{vertex}" for vertex in range(len(used.points))])
+
+
+def _is_step(grey: Grey, start: Points, end: Points, noise: float) -> bool:
+    """Whether the grey level jumps across a line, as it does not at a border drawn through smooth shading."""
+    from scipy.ndimage import map_coordinates
+
+    length = np.hypot(*(end - start))
+    if length < _DOUBTFUL:
+        return True
+    along = np.linspace(start, end, int(length))[3:-3, None]
+    across = np.arange(1.0, 5.0)[:, None] * (end - start)[::-1] * [-1, 1] / length
+    x, y = np.moveaxis(np.array([along + across, along - across]), -1, 0)
+    left, right = map_coordinates(grey, [len(grey) - y - 0.5, x - 0.5], order=1, mode="nearest")
+    return bool(abs((left - right).mean()) > max(0.005, 3 * noise * (2 / left.size) ** 0.5))
+
+
+def grey_levels(picture: Any, source: str = "the picture") -> Grey:
+    """From 0 to 1."""
+    array = real_array(picture, source)
+    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or min(array.shape[:2]) < 8:
+        raise InputError(f"{source} must be a grey or colour picture of 8 x 8 or more, not of shape {array.shape}")
+    high = value_range(array, (-1, 65535), source)[1]
+    top = 255 if array.dtype == np.uint8 else 1 if high <= 2 else 255 if high <= 255 else high
+    return np.asarray(np.atleast_3d(array)[..., :3].mean(2, np.float32) / np.float32(top))
+
+
+def extract(picture: Any, source: str = "the picture") -> Drawing:
+    """The drawing in a picture of shaded polyhedra or of thin lines, in pixels from its bottom left corner."""
+    grey = grey_levels(picture, source)
+    if (scale := min(-(-max(grey.shape) // MAX_SIDE), min(grey.shape) // 8)) > 1:
+        rows, columns = (side // scale for side in grey.shape)
+        grey = grey[-rows * scale :, : columns * scale].reshape(rows, scale, columns, scale).mean((1, 3))
+    noise = noise_of(grey)
+    paper = paper_regions(grey, noise)
+    regions = face_regions(grey, noise) if paper is None else paper
+    means = np.bincount(regions.ravel(), grey.ravel()) / np.maximum(np.bincount(regions.ravel()), 1)
+
+    def slack(sides: tuple[int, int]) -> float:
+        contrast = abs(means[sides[0]] - means[sides[1]]) + 1e-6
+        return float(min(1.6 + 3 * noise / contrast, 9)) if paper is None else 2.5
+
+    sketch = _Sketch((run, slack(sides)) for run, sides in chains(regions))
+    if (count := len(sketch.segments)) > MAX_SEGMENTS:
+        raise InputError(f"{source}: it has {count} edges, over {MAX_SEGMENTS}, so it is no picture of plain faces")
+    sketch.simplify()
+    if paper is None:
+        for segment in sketch.segments:
+            if not _is_step(grey, sketch.points[segment.ends[0]], sketch.points[segment.ends[1]], noise):
+                sketch.remove(segment)
+        while loose := [here[0] for here in sketch.at.values() if len(here) == 1]:
+            for segment in dict.fromkeys(loose):
+                sketch.remove(segment)
+        sketch.simplify()
+    return sketch.drawing(scale, source)
+
+
+def load_input(given: Any) -> tuple[Drawing, Any]:
+    """The drawing, and the picture if there is one, from a file, a picture's array, a dict or a `Drawing`."""
+    if isinstance(given, Drawing | Mapping):
+        return given if isinstance(given, Drawing) else Drawing.from_dict(given), None
+    if not isinstance(given, str | PathLike):
+        return extract(given), given
+    if Path(given).suffix.lower() == ".json":
+        return read_drawing(Path(given)), None
+    picture = read_image(Path(given))
+    return extract(picture, str(given)), picture

@@ -16,7 +16,7 @@ def pruned(drawing: Drawing) -> Drawing:
     edges = drawing.edges
     while not (held := (np.bincount(edges.ravel())[edges] > 1).all(axis=1)).all():
         edges = edges[held]
-    return drawing.with_edges(edges)
+    return drawing if edges is drawing.edges and drawing.degrees.all() else drawing.with_edges(edges)
 
 
 def fused(drawing: Drawing, degrees: float = FUSE) -> Drawing:
@@ -40,7 +40,9 @@ def stems(drawing: Drawing, degrees: float = TEE) -> Ids:
     darts = np.flatnonzero(drawing.degrees[drawing.tails] == 3)
     one = drawing.following[darts]
     a, b = drawing.vectors[one], drawing.vectors[drawing.following[one]]
-    darts, a, b = (array[is_straight(a, b, degrees)] for array in (darts, a, b))
+    if not (tees := is_straight(a, b, degrees)).any():
+        return darts[:0]
+    darts, a, b = darts[tees], a[tees], b[tees]
     straightest = np.argsort((a * b).sum(1) / np.hypot(*a.T) / np.hypot(*b.T), kind="stable")
     return darts[straightest][np.unique(drawing.tails[darts[straightest]], return_index=True)[1]]
 
@@ -57,17 +59,20 @@ def detached(drawing: Drawing, darts: Ids) -> Drawing:
 def cut(drawing: Drawing) -> Drawing:
     """Cut at every T. A stem stays, with a loose end, as it still shows where a half-hidden line is heading."""
     drawing = fused(pruned(drawing))
-    return fused(detached(drawing, stems(drawing, max(TEE, drawing.straight))))
+    darts = stems(drawing, max(TEE, drawing.straight))
+    return fused(detached(drawing, darts)) if len(darts) else drawing
 
 
 def core(drawing: Drawing) -> Drawing:
-    """The graph that is indexed: pruning and fusion, until neither changes anything."""
-    while len((smaller := fused(pruned(drawing))).edges) < len(drawing.edges):
-        drawing = smaller
+    """What is indexed of a cut drawing: pruning and fusion, until nothing dangles."""
+    while (drawing.degrees < 2).any():
+        drawing = fused(pruned(drawing))
     return drawing
 
 
 def components(drawing: Drawing) -> list[Drawing]:
+    if len(drawing.edges) and not drawing.components.any():
+        return [drawing]
     owners = drawing.components[drawing.edges[:, 0]]
     order = np.argsort(owners, kind="stable")
     parts = np.split(drawing.edges[order], np.flatnonzero(np.diff(owners[order])) + 1)

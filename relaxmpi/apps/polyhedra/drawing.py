@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from os import PathLike
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
+from relaxmpi.vector.native import native
 
 Ids = NDArray[np.int64]
 Points = NDArray[np.float64]
@@ -34,13 +35,36 @@ def is_straight(a: Points, b: Points, degrees: float) -> Mask:
     return np.asarray((along > 0) & (np.abs(cross(a, b)) <= np.tan(np.radians(degrees)) * along))
 
 
-def groups(count: int, first: Ids, second: Ids) -> Ids:
-    """The connected component of each of `count` things, numbered by their lowest members."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+@native
+def _join(first: Ids, second: Ids, parents: Ids) -> None:
+    """Union-find in which a parent is always the lower number, so that one last pass can number the roots."""
+    for link in range(len(first)):
+        a, b = first[link], second[link]
+        while parents[a] != parents[b]:
+            if parents[a] < parents[b]:
+                a, b = b, a
+            above = parents[a]
+            parents[a] = parents[b]
+            a = above
+    count = 0
+    for member in range(len(parents)):
+        is_root = parents[member] == member
+        parents[member] = count if is_root else parents[parents[member]]
+        count += is_root
 
-    links = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1], np.int64)
+
+def groups(count: int, first: Ids, second: Ids) -> Ids:
+    """The connected component of each of `count` things, numbered in the order of their lowest members."""
+    numbers = np.arange(count)
+    _join(np.ascontiguousarray(first), np.ascontiguousarray(second), numbers)
+    return numbers
+
+
+def distances(points: Points, starts: Points, ends: Points) -> Points:
+    """From each point to each segment, along a new last axis."""
+    spans, offsets = ends - starts, points[..., None, :] - starts
+    shares = np.clip((offsets * spans).sum(-1) / np.maximum((spans * spans).sum(-1), 1e-300), 0, 1)
+    return np.asarray(np.hypot(*np.moveaxis(offsets - shares[..., None] * spans, -1, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +98,10 @@ class Drawing:
     @cached_property
     def vectors(self) -> Points:
         return self.points[self.heads] - self.points[self.tails]
+
+    @cached_property
+    def lengths(self) -> Points:
+        return np.asarray(np.hypot(*self.vectors[::2].T))
 
     @cached_property
     def degrees(self) -> Ids:
@@ -111,9 +139,10 @@ class Drawing:
 
     def with_edges(self, edges: Any) -> Drawing:
         """These edges, and only the vertices that they use."""
-        used, renumbered = np.unique(np.asarray(edges, np.int64), return_inverse=True)
+        edges = np.asarray(edges, np.int64).reshape(-1, 2)
+        used = np.unique(edges)
         names = [self.name(vertex) for vertex in used.tolist()]
-        return replace(self, points=self.points[used], edges=renumbered.reshape(-1, 2), names=names)
+        return Drawing(self.points[used], used.searchsorted(edges), names, self.straight, self.source)
 
     def to_dict(self) -> dict[str, Any]:
         names = [self.name(vertex) for vertex in range(len(self.points))]

@@ -1,0 +1,214 @@
+"""The index: characteristic views of objects, tables from keys to views, and their folder."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.polyhedra.alignment import same_shape, shape_space, thinnest_face
+from relaxmpi.apps.polyhedra.cleanup import components, core, cut
+from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points
+from relaxmpi.apps.polyhedra.keys import OTHER_WEIGHT, TABLES, Hashes, edge_weights, hash_keys
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.storage import read_array, read_json, replacing_folder, write_json
+from relaxmpi.vector.native import native
+
+INDEX_FILE = "index.json"
+MODES = ("tuple", "coefficient")
+UNKNOWN = "unknown"
+MAX_OBJECT_EDGES = 500
+MAX_SUBGRAPH = 20
+
+
+@dataclass(eq=False)
+class View:
+    """A drawing of one object, cut at its Ts. `sources` names it first, and then the views merged into it."""
+
+    object: str
+    sources: list[str]
+    drawing: Drawing
+
+    @cached_property
+    def space(self) -> Points:
+        return shape_space(self.drawing)
+
+
+def appearances(drawing: Drawing) -> NDArray[np.int16]:
+    return np.bincount(edge_weights(drawing), minlength=OTHER_WEIGHT + 1)[1:OTHER_WEIGHT].astype(np.int16)
+
+
+@native
+def _tally(hashes: Hashes, postings: NDArray[np.int32], keys: Hashes, counts: Ids, each: int, votes: Points) -> None:
+    """Adds to each view that holds a key the lesser of the two counts, or with `each` the query's count."""
+    for query in range(len(keys)):
+        low, high = 0, len(hashes)
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if hashes[middle] < keys[query] else (low, middle)
+        while low < len(hashes) and hashes[low] == keys[query]:
+            votes[np.uint32(postings[low, 0])] += counts[query] if each else min(counts[query], postings[low, 1])
+            low += 1
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows (view, count) in the order of their keys' hashes."""
+
+    hashes: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
+    postings: NDArray[np.int32] = field(default_factory=lambda: np.zeros((0, 2), np.int32))
+
+    def extended(self, keys: Sequence[Hashes], first_view: int) -> Table:
+        hashes = np.concatenate([self.hashes[:0], *keys])
+        views = np.repeat(np.arange(len(keys)) + first_view, [len(own) for own in keys])
+        order = np.argsort(hashes, kind="stable")
+        hashes, views = hashes[order], views[order]
+        starts = np.flatnonzero((np.diff(views, prepend=-1) != 0) | (hashes != np.roll(hashes, 1)))
+        rows = np.column_stack([views[starts], np.diff(starts, append=len(views))]).astype(np.int32)
+        places = self.hashes.searchsorted(hashes[starts], "right")
+        return Table(np.insert(self.hashes, places, hashes[starts]), np.insert(self.postings, places, rows, axis=0))
+
+    def votes(self, keys: Hashes, views: int, each: bool = False) -> Points:
+        votes = np.zeros(views)
+        _tally(self.hashes, self.postings, *np.unique(keys, return_counts=True), int(each), votes)
+        return votes
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A view with all that can be worked out before it meets the others."""
+
+    view: View
+    keys: list[Hashes]
+    appearances: NDArray[np.int16]
+    width: float
+
+
+class Index:
+    """Keys come from the subgraphs within `radius` edges of each vertex, if their size is within `sizes`."""
+
+    def __init__(self, radius: int = 2, sizes: tuple[int, int] = (5, 10)) -> None:
+        if not (1 <= radius <= MAX_SUBGRAPH and 2 <= sizes[0] <= sizes[1] <= MAX_SUBGRAPH):
+            raise InputError(f"radius must be 1 to {MAX_SUBGRAPH} and sizes 2 to {MAX_SUBGRAPH}, not {radius} and {sizes}")
+        self.radius, self.sizes = radius, (sizes[0], sizes[1])
+        self.views: list[View] = []
+        self.tables = [Table() for _ in TABLES]
+        self.subgraphs = np.zeros(0, np.int64)  # by view
+        self.appearances = np.zeros((0, OTHER_WEIGHT - 1), np.int16)
+
+    @property
+    def objects(self) -> list[str]:
+        return sorted({view.object for view in self.views})
+
+    def __repr__(self) -> str:
+        return f"Index({len(self.objects)} objects, {len(self.views)} views)"
+
+    def keys(self, part: Drawing) -> list[Hashes]:
+        """Of a drawing that has been cut."""
+        return hash_keys(core(part), self.radius, self.sizes)
+
+    def entry(self, name: str, source: str, drawing: Drawing) -> Entry | None:
+        """None if the drawing shows no whole face. Scraps that only Ts join to the object are left out."""
+        part = max(components(cut(drawing)), key=lambda part: part.lengths.sum(), default=None)
+        if part is None or len(part.edges) < len(part.points):
+            return None
+        if len(part.edges) > MAX_OBJECT_EDGES:
+            raise InputError(f"{drawing.source}: a view may have {MAX_OBJECT_EDGES} lines, not {len(part.edges)}")
+        bare = Drawing(part.points, part.edges, part.names)  # without all that was derived, to save memory
+        return Entry(View(name, [source], bare), self.keys(part), appearances(part), thinnest_face(part))
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """A view joins an earlier one of its object that has the same junctions and fits the same solid."""
+        alike: dict[tuple[str, bytes], list[View]] = defaultdict(list)
+        for view, counts in zip(self.views, self.appearances, strict=True):
+            alike[view.object, counts.tobytes()].append(view)
+        new = []
+        for entry in sorted(entries, key=lambda entry: -entry.width):
+            view, bucket = entry.view, alike[entry.view.object, entry.appearances.tobytes()]
+            twins = (kept for kept in bucket if kept.drawing.edges.shape == view.drawing.edges.shape)
+            twin = next((kept for kept in twins if same_shape(kept.drawing, kept.space, view.drawing)), None)
+            if twin is None:
+                bucket.append(view)
+                new.append(entry)
+            elif view.sources[0] not in twin.sources:
+                twin.sources += view.sources
+        first = len(self.views)
+        self.tables = [table.extended([entry.keys[t] for entry in new], first) for t, table in enumerate(self.tables)]
+        self.views += [entry.view for entry in new]
+        self.subgraphs = np.append(self.subgraphs, [len(entry.keys[0]) for entry in new]).astype(np.int64)
+        self.appearances = np.concatenate([self.appearances, *(entry.appearances[None] for entry in new)])
+
+    def votes(self, keys: list[Hashes], mode: str = "tuple") -> Points:
+        """By view. `coefficient` counts equal coefficients; `tuple` is the mean Dice overlap of whole polynomials."""
+        if mode == "coefficient":
+            return self.tables[2].votes(keys[2], len(self.views), each=True)
+        overlap = self.tables[0].votes(keys[0], len(self.views))
+        overlap += self.tables[1].votes(keys[1], len(self.views))
+        return overlap / (self.subgraphs + max(1, len(keys[0])))
+
+    def likeness(self, part: Drawing) -> Points:
+        """By view, the Dice overlap of edge appearances. It ranks views when too little shows for whole subgraphs."""
+        counts = appearances(part)
+        overlap = np.minimum(self.appearances, counts).sum(1)
+        return np.asarray(2 * overlap / np.maximum(1, self.appearances.sum(1) + counts.sum()))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """The folder is replaced only once the new one is whole."""
+        drawings = [view.drawing for view in self.views]
+        arrays: dict[str, Any] = {
+            "points": np.concatenate([np.zeros((0, 2)), *(drawing.points for drawing in drawings)]),
+            "edges": np.concatenate([np.zeros((0, 2), np.int64), *(drawing.edges for drawing in drawings)]),
+            "subgraphs": self.subgraphs,
+            "appearances": self.appearances,
+        }
+        for name, table in zip(TABLES, self.tables, strict=True):
+            arrays |= {f"{name}_hashes": table.hashes, f"{name}_postings": table.postings}
+        views = [
+            {"object": view.object, "sources": view.sources, "edges": len(drawing.edges)}
+            | {"vertices": [drawing.name(vertex) for vertex in range(len(drawing.points))]}
+            for view, drawing in zip(self.views, drawings, strict=True)
+        ]
+        with replacing_folder(Path(path), INDEX_FILE) as folder:
+            for name, array in arrays.items():
+                np.save(folder / f"{name}.npy", array)
+            settings = {"radius": self.radius, "sizes": self.sizes, "objects": self.objects}
+            write_json(folder / INDEX_FILE, {**settings, "views": views})
+
+
+def _within(array: Any, kind: Any, shape: tuple[int, ...], limit: float = np.inf) -> Any:
+    """The compiled loops trust their arrays."""
+    if array.dtype != kind or array.shape != shape or (limit < np.inf and ((array < 0) | (array >= limit)).any()):
+        raise ValueError("its arrays do not fit each other")
+    return np.ascontiguousarray(array)
+
+
+def load_index(path: str | PathLike[str]) -> Index:
+    folder = Path(path)
+    if not (folder / INDEX_FILE).is_file():
+        raise InputError(f"{folder} is not an index, as it has no {INDEX_FILE}: make one with `relaxmpi index`")
+    stored = read_json(folder / INDEX_FILE)
+    try:
+        index = Index(stored["radius"], stored["sizes"])
+        points, edges = (np.array(read_array(folder / f"{name}.npy")) for name in ("points", "edges"))
+        for view in stored["views"]:
+            names, count = view["vertices"], view["edges"]
+            own = _within(points[: len(names)], np.float64, (len(names), 2)), _within(edges[:count], np.int64, (count, 2), len(names))
+            index.views.append(View(str(view["object"]), list(view["sources"]), Drawing(*own, names)))
+            points, edges = points[len(names) :], edges[count:]
+        count = len(index.views)
+        index.subgraphs = _within(read_array(folder / "subgraphs.npy"), np.int64, (count,))
+        index.appearances = _within(read_array(folder / "appearances.npy"), np.int16, (count, OTHER_WEIGHT - 1))
+        for number, name in enumerate(TABLES):
+            hashes, postings = (read_array(folder / f"{name}_{part}.npy") for part in ("hashes", "postings"))
+            _within(postings[:, 0], np.int32, hashes.shape, count)
+            index.tables[number] = Table(_within(hashes, np.uint64, hashes.shape), _within(postings, np.int32, (len(hashes), 2)))
+    except (KeyError, TypeError, IndexError, ValueError) as error:
+        raise InputError(f"{folder} is not a whole index: {error}") from None
+    return index

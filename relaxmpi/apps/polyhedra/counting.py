@@ -1,0 +1,80 @@
+"""What filtering leaves open: one labeling, and the number of them. This runs on one rank."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from relaxmpi.apps.polyhedra.drawing import Ids, Mask, groups
+from relaxmpi.apps.polyhedra.junctions import Junctions
+from relaxmpi.constraints import count_solutions
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
+from relaxmpi.solvers.network import Network
+from relaxmpi.solvers.propagation import possible_labels
+from relaxmpi.solvers.search import EXHAUSTED, FOUND, Search
+
+MAX_COUNTED = 100_000  # undecided junctions, not counting repeats of a group
+_MOST_DIGITS = 4000  # Python's JSON reader refuses much longer numbers
+_SEARCH_WORK = 1 << 32
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    labels: Ids | None = None
+    solutions: int | None = None
+    log10: float | None = None
+
+
+def _originals(junctions: Junctions, sets: Mask, undecided: Mask) -> Ids:
+    """For each junction, its counterpart in the first group that is just like its own. Undecided lines join a group."""
+    drawing, darts = junctions.drawing, np.flatnonzero(undecided.repeat(2))
+    owners = groups(len(sets), *drawing.edges[undecided].T)
+    order, starts = np.argsort(owners, kind="stable"), np.cumsum([0, *np.bincount(owners)])
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - starts[owners[order]]
+    rows = np.full((len(sets), 4), -1)
+    rows[drawing.tails[darts], junctions.roles[darts] % 3] = 16 * places[drawing.heads[darts]] + junctions.roles[darts ^ 1]
+    rows[:, 3] = 4 * np.packbits(sets, 1, "little")[:, 0].astype(np.int64) + junctions.kinds
+    content = rows[order].tobytes()
+    seen: dict[bytes, int] = {}
+    size = rows[0].nbytes
+    firsts = [seen.setdefault(content[size * start : size * stop], start) for start, stop in pairwise(starts.tolist())]
+    return np.asarray(order[np.array(firsts)[owners] + places])
+
+
+def settle(junctions: Junctions, sets: Mask) -> Outcome:
+    """`sets` must hold every labeling."""
+    if not sets.any(axis=1).all():
+        return Outcome("no", solutions=0)
+    first, second = junctions.marks(sets).T
+    undecided = (first != second) | (first & (first - 1) > 0)
+    originals = _originals(junctions, sets, undecided)
+    copies = np.bincount(originals, minlength=len(sets))
+
+    def part(kept: Mask) -> Problem:
+        lines = undecided & kept[junctions.drawing.edges[:, 0]]
+        return junctions.problem(sets[kept], lines, np.cumsum(kept) - 1)
+
+    network = Network(part(copies > 0))
+    search = Search(network, possible_labels(network))
+    ending = search.advance(_SEARCH_WORK)
+    if ending == EXHAUSTED:
+        return Outcome("no", solutions=0)
+    labels = search.labels[(np.cumsum(copies > 0) - 1)[originals]] if ending == FOUND else None
+    verdict = "unknown" if labels is None else "yes"
+    if network.num_nodes > MAX_COUNTED:
+        return Outcome(verdict, labels)
+    try:
+        counts = {times: count_solutions(part(copies == times)) for times in np.unique(copies[copies > 0]).tolist()}
+    except InputError:  # too wide to count
+        return Outcome(verdict, labels)
+    if 0 in counts.values():
+        return Outcome("no", solutions=0)
+    log10 = math.fsum(times * math.log10(count) for times, count in counts.items())
+    exact = math.prod(count**times for times, count in counts.items()) if log10 < _MOST_DIGITS else None
+    return Outcome(verdict, labels, exact, log10)

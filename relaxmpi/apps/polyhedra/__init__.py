@@ -2,8 +2,8 @@
 
 from relaxmpi.apps.polyhedra.database import load_index
 from relaxmpi.apps.polyhedra.drawing import Drawing
-from relaxmpi.apps.polyhedra.extraction import drawing_of
 from relaxmpi.apps.polyhedra.indexing import index
+from relaxmpi.apps.polyhedra.inputs import drawing_of
 from relaxmpi.apps.polyhedra.labeling import lines, lines_problem
 from relaxmpi.apps.polyhedra.recognition import recognize
 

@@ -59,7 +59,10 @@ def same_shape(view: Drawing, space: Points, other: Drawing) -> bool:
     fixed = view.degrees > 1
     for walk in walks(other, view, 12):
         partners = np.zeros(len(view.points), np.int64)
-        partners[view.tails[walk[:, 1]]], partners[view.heads[walk[:, 1]]] = other.tails[walk[:, 0]], other.heads[walk[:, 0]]
+        partners[view.tails[walk[:, 1]]], partners[view.heads[walk[:, 1]]] = (
+            other.tails[walk[:, 0]],
+            other.heads[walk[:, 0]],
+        )
         if walk.min() >= 0 and np.array_equal(partners[view.tails[walk[:, 1]]], other.tails[walk[:, 0]]):
             target = other.points[partners[fixed]]
             fitted = space[fixed] @ np.linalg.lstsq(space[fixed], target)[0]
@@ -116,7 +119,9 @@ def _fit(target: Target, view: Drawing, space: Points, ours: Ids, theirs: Ids, t
     spans = lines[:, 1] - lines[:, 0]
     lengths = np.maximum(np.hypot(*spans.T), 1e-300)
     normals = spans[:, ::-1] * [1, -1] / lengths[:, None]
-    rows = (normals[ours][:, :, None, :, None] * space[view.edges[theirs]][..., None, :]).reshape(len(ours), -1, 2 * space.shape[1])
+    rows = (normals[ours][:, :, None, :, None] * space[view.edges[theirs]][..., None, :]).reshape(
+        len(ours), -1, 2 * space.shape[1]
+    )
     offsets = (normals * lines[:, 0]).sum(1)[ours].repeat(2, 1)
     sure = (trust > 0) * np.minimum(1, lengths[ours] / 5) ** 2  # a short line's direction is uncertain
     weights, ridge = sure * trust, np.diag(np.tile(np.where(np.arange(space.shape[1]) < 3, 1e-8, 1e-5), 2))

@@ -38,7 +38,9 @@ def _originals(junctions: Junctions, sets: Mask, undecided: Mask) -> Ids:
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - starts[owners[order]]
     rows = np.full((len(sets), 4), -1)
-    rows[drawing.tails[darts], junctions.roles[darts] % 3] = 16 * places[drawing.heads[darts]] + junctions.roles[darts ^ 1]
+    rows[drawing.tails[darts], junctions.roles[darts] % 3] = (
+        16 * places[drawing.heads[darts]] + junctions.roles[darts ^ 1]
+    )
     rows[:, 3] = 4 * np.packbits(sets, 1, "little")[:, 0].astype(np.int64) + junctions.kinds
     content = rows[order].tobytes()
     seen: dict[bytes, int] = {}

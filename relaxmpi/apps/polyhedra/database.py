@@ -96,9 +96,12 @@ class Index:
 
     def __init__(self, radius: int = 2, sizes: tuple[int, int] = (5, 10)) -> None:
         if not (1 <= radius <= MAX_SUBGRAPH and 2 <= sizes[0] <= sizes[1] <= MAX_SUBGRAPH):
-            raise InputError(f"radius must be 1 to {MAX_SUBGRAPH} and sizes 2 to {MAX_SUBGRAPH}, not {radius} and {sizes}")
+            raise InputError(
+                f"radius must be 1 to {MAX_SUBGRAPH} and sizes 2 to {MAX_SUBGRAPH}, not {radius} and {sizes}"
+            )
         self.radius, self.sizes = radius, (sizes[0], sizes[1])
         self.views: list[View] = []
+        self.skipped: list[str] = []  # the views that the last call of `index` could not use
         self.tables = [Table() for _ in TABLES]
         self.subgraphs = np.zeros(0, np.int64)  # by view
         self.appearances = np.zeros((0, OTHER_WEIGHT - 1), np.int16)
@@ -199,7 +202,10 @@ def load_index(path: str | PathLike[str]) -> Index:
         points, edges = (np.array(read_array(folder / f"{name}.npy")) for name in ("points", "edges"))
         for view in stored["views"]:
             names, count = view["vertices"], view["edges"]
-            own = _within(points[: len(names)], np.float64, (len(names), 2)), _within(edges[:count], np.int64, (count, 2), len(names))
+            own = (
+                _within(points[: len(names)], np.float64, (len(names), 2)),
+                _within(edges[:count], np.int64, (count, 2), len(names)),
+            )
             index.views.append(View(str(view["object"]), list(view["sources"]), Drawing(*own, names)))
             points, edges = points[len(names) :], edges[count:]
         count = len(index.views)
@@ -208,7 +214,9 @@ def load_index(path: str | PathLike[str]) -> Index:
         for number, name in enumerate(TABLES):
             hashes, postings = (read_array(folder / f"{name}_{part}.npy") for part in ("hashes", "postings"))
             _within(postings[:, 0], np.int32, hashes.shape, count)
-            index.tables[number] = Table(_within(hashes, np.uint64, hashes.shape), _within(postings, np.int32, (len(hashes), 2)))
+            index.tables[number] = Table(
+                _within(hashes, np.uint64, hashes.shape), _within(postings, np.int32, (len(hashes), 2))
+            )
     except (KeyError, TypeError, IndexError, ValueError) as error:
         raise InputError(f"{folder} is not a whole index: {error}") from None
     return index

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.formats.text import read_text
 from relaxmpi.model.errors import InputError
 from relaxmpi.vector.native import native
 
@@ -84,6 +85,9 @@ class Drawing:
     def name(self, vertex: Any) -> str:
         return str(vertex) if self.names is None else self.names[vertex]
 
+    def junction_name(self, vertex: Any) -> str:
+        return "junction {} at ({:g}, {:g})".format(self.name(vertex), *self.points[vertex])
+
     def line_name(self, edge: Any) -> str:
         return "-".join(map(self.name, self.edges[edge]))
 
@@ -152,8 +156,8 @@ class Drawing:
         }
         return {**content, "straight": self.straight}
 
-    def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(json.dumps(self.to_dict()) + "\n", encoding="utf-8")
+    def save(self, path: str | PathLike[str], **more: Any) -> None:
+        Path(path).write_text(json.dumps(self.to_dict() | more) + "\n", encoding="utf-8")
 
     @staticmethod
     def from_dict(content: Any, source: str = "the drawing") -> Drawing:
@@ -216,8 +220,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_drawing(path: Path) -> Drawing:
+    text = read_text(path)
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
     return Drawing.from_dict(content, str(path))

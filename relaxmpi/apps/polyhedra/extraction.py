@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from os import PathLike
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Points, cross, is_straight, read_drawing
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points, cross, is_straight
 from relaxmpi.apps.polyhedra.regions import Grey, chains, face_regions, noise_of, paper_regions
-from relaxmpi.formats.images import read_image
-from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
 
 STRAIGHT = 2.5  # degrees within which two fitted lines are one
@@ -93,7 +88,10 @@ class _Sketch:
 
     def length(self, segment: _Segment) -> float:
         """Negative once its ends have passed each other."""
-        span, traced = self.points[segment.ends[1]] - self.points[segment.ends[0]], segment.pixels[-1] - segment.pixels[0]
+        span, traced = (
+            self.points[segment.ends[1]] - self.points[segment.ends[0]],
+            segment.pixels[-1] - segment.pixels[0],
+        )
         return float(np.copysign(np.hypot(*span), span @ traced))
 
     def meeting(self, segments: list[_Segment], near: Points) -> Points:
@@ -177,19 +175,9 @@ def _is_step(grey: Grey, start: Points, end: Points, noise: float) -> bool:
     return bool(abs((left - right).mean()) > max(0.005, 3 * noise * (2 / left.size) ** 0.5))
 
 
-def grey_levels(picture: Any, source: str = "the picture") -> Grey:
-    """From 0 to 1."""
-    array = real_array(picture, source)
-    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or min(array.shape[:2]) < 8:
-        raise InputError(f"{source} must be a grey or colour picture of 8 x 8 or more, not of shape {array.shape}")
-    high = value_range(array, (-1, 65535), source)[1]
-    top = 255 if array.dtype == np.uint8 else 1 if high <= 2 else 255 if high <= 255 else high
-    return np.asarray(np.atleast_3d(array)[..., :3].mean(2, np.float32) / np.float32(top))
-
-
-def extract(picture: Any, source: str = "the picture") -> Drawing:
+def extract(levels: Grey, source: str) -> Drawing:
     """The drawing in a picture of shaded polyhedra or of thin lines, in pixels from its bottom left corner."""
-    grey = grey_levels(picture, source)
+    grey = levels.mean(2)
     if (scale := min(-(-max(grey.shape) // MAX_SIDE), min(grey.shape) // 8)) > 1:
         rows, columns = (side // scale for side in grey.shape)
         grey = grey[-rows * scale :, : columns * scale].reshape(rows, scale, columns, scale).mean((1, 3))
@@ -215,15 +203,3 @@ def extract(picture: Any, source: str = "the picture") -> Drawing:
                 sketch.remove(segment)
         sketch.simplify()
     return sketch.drawing(scale, source)
-
-
-def load_input(given: Any) -> tuple[Drawing, Any]:
-    """The drawing, and the picture if there is one, from a file, a picture's array, a dict or a `Drawing`."""
-    if isinstance(given, Drawing | Mapping):
-        return given if isinstance(given, Drawing) else Drawing.from_dict(given), None
-    if not isinstance(given, str | PathLike):
-        return extract(given), given
-    if Path(given).suffix.lower() == ".json":
-        return read_drawing(Path(given)), None
-    picture = read_image(Path(given))
-    return extract(picture, str(given)), picture

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from relaxmpi.apps.polyhedra.database import INDEX_FILE, UNKNOWN, Entry, Index, load_index
-from relaxmpi.apps.polyhedra.extraction import load_input
+from relaxmpi.apps.polyhedra.inputs import drawing_of
+from relaxmpi.apps.polyhedra.sharing import on_ranks, shared_out
+from relaxmpi.formats.images import RASTER_SUFFIXES
+from relaxmpi.formats.text import plain_suffix
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.world import World, world_of
 
-S, T = TypeVar("S"), TypeVar("T")
-_SUFFIXES = (".json", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pnm", ".webp")
+_SUFFIXES = (".json", *RASTER_SUFFIXES)
 Views = str | PathLike[str] | Mapping[str, Sequence[Any]]
-
-
-def shared_out(world: World, work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    """Collective. Each rank takes every so many items, and all get all the answers, in order."""
-    with world.together():
-        answers = [work(item) for item in items[world.rank :: world.size]]
-    by_rank = world.allgather(answers)
-    return [by_rank[number % world.size][number // world.size] for number in range(len(items))]
 
 
 def _listed(folder: Path) -> dict[str, list[Path]]:
@@ -30,7 +24,7 @@ def _listed(folder: Path) -> dict[str, list[Path]]:
         raise InputError(f"{folder}: there is no such folder")
     objects = [path for path in sorted(folder.iterdir()) if path.is_dir() and not path.name.startswith((".", "__"))]
     return {
-        path.name: [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES and file.name[0] != "."]
+        path.name: [file for file in sorted(path.iterdir()) if plain_suffix(file) in _SUFFIXES and file.name[0] != "."]
         for path in objects
         if not (path / INDEX_FILE).exists()
     }
@@ -53,20 +47,25 @@ def index(
     *,
     radius: int | None = None,
     sizes: tuple[int, int] | None = None,
-    skipped: Callable[[str], None] | None = None,
     comm: Any = None,
+    ranks: int | None = None,
 ) -> Index:
     """Index views of objects. If `out` already holds an index, they are added to it.
 
     views: a folder with a folder of pictures or drawings for each object, or a dict from names to lists of them.
     radius, sizes: of the subgraphs that give the keys; by default 2, and 5 to 10 vertices.
-    skipped: called on rank 0 with the name of each view that shows no whole face.
+    comm, ranks: as for `solve`. The views are shared out. Under mpirun, every rank calls this.
 
-    Under mpirun, every rank calls this, and the views are shared out.
+    A view that shows no whole face is left out, and named in the index's `skipped`.
     """
-    world, folder = world_of(comm), None if out is None else Path(out)
+    return on_ranks(world_of(comm), ranks, _built, views, None if out is None else Path(out), radius, sizes)
+
+
+def _built(world: World, views: Views, folder: Path | None, radius: int | None, sizes: tuple[int, int] | None) -> Index:
     where = "views" if isinstance(views, Mapping) else str(views)
-    given: Mapping[str, Sequence[Any]] = views if isinstance(views, Mapping) else world.on_root(lambda: _listed(Path(views)))
+    given: Mapping[str, Sequence[Any]] = (
+        views if isinstance(views, Mapping) else world.on_root(lambda: _listed(Path(views)))
+    )
     with world.together():
         built = _opened(folder, radius, sizes)
         if not given:
@@ -80,15 +79,15 @@ def index(
     ]
 
     def describe(item: tuple[str, str, Any]) -> Entry | None:
-        return built.entry(item[0], item[1], load_input(item[2])[0])
+        return built.entry(item[0], item[1], drawing_of(item[2]))
 
     entries = shared_out(world, describe, items)
     with world.together():
         if lacking := set(map(str, given)) - {entry.view.object for entry in entries if entry}:
             raise InputError(f"{where}: {min(lacking)} has no picture or .json drawing that shows a whole face")
-        for (name, source, _), entry in zip(items, entries, strict=True):
-            if entry is None and skipped is not None and world.rank == 0:
-                skipped(f"{name}/{source}")
+        built.skipped = [
+            f"{name}/{source}" for (name, source, _), entry in zip(items, entries, strict=True) if not entry
+        ]
         built.add(filter(None, entries))
         if folder is not None and world.rank == 0:
             built.save(folder)

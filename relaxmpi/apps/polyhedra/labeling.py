@@ -8,7 +8,7 @@ from typing import Any
 from relaxmpi.apps.answers import world_in
 from relaxmpi.apps.polyhedra.counting import settle
 from relaxmpi.apps.polyhedra.drawing import Mask
-from relaxmpi.apps.polyhedra.extraction import drawing_of
+from relaxmpi.apps.polyhedra.inputs import drawing_of
 from relaxmpi.apps.polyhedra.junctions import Junctions, as_sets
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result

@@ -142,7 +142,8 @@ def write_labeled(folder: Path, junctions: Junctions, result: Result, picture: A
     result.details["rounds_caption"] = (
         "Each line shows the labels that both its ends still allow: grey for several, red for none. Each junction"
         " shows how many entries of the catalogue it has left."
-        + f" Only {len(shown)} of the {len(drawing.edges):,} lines are drawn." * (len(shown) < len(drawing.edges))
+        + f" Only {len(shown)} of the {len(drawing.edges):,} lines are drawn."
+        * (len(shown) < len(drawing.edges))
     )
 
 

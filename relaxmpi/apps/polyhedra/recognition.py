@@ -13,8 +13,8 @@ from relaxmpi.apps.polyhedra.alignment import Alignment, Target, align, line_gap
 from relaxmpi.apps.polyhedra.cleanup import components, core, cut, fused
 from relaxmpi.apps.polyhedra.database import MAX_OBJECT_EDGES, MODES, UNKNOWN, Index, load_index
 from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points, distances
-from relaxmpi.apps.polyhedra.extraction import load_input
-from relaxmpi.apps.polyhedra.indexing import shared_out
+from relaxmpi.apps.polyhedra.inputs import drawing_of
+from relaxmpi.apps.polyhedra.sharing import on_ranks, shared_out
 from relaxmpi.apps.polyhedra.verification import Pair, verify
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.result import Result
@@ -97,7 +97,9 @@ class _Search:
         for part in parts:
             part.votes = self.index.votes(self.index.keys(part.drawing), self.mode)
         pairs = [(n, view) for n, part in enumerate(parts) for view in _shortlist(self.index, part, self.candidates)]
-        found = shared_out(self.world, lambda pair: align(targets[pair[0]], views[pair[1]].drawing, views[pair[1]].space), pairs)
+        found = shared_out(
+            self.world, lambda pair: align(targets[pair[0]], views[pair[1]].drawing, views[pair[1]].space), pairs
+        )
         aligned = [(*pair, alignment) for pair, alignment in zip(pairs, found, strict=True) if alignment]
         for number, view, alignment in sorted(aligned, key=lambda entry: -round(entry[2].score, 6)):
             if all(views[view].object != views[earlier].object for earlier, _ in parts[number].ranked):
@@ -165,7 +167,11 @@ def _described(index: Index, part: _Part, matches: list[tuple[Pair, Ids]], thres
         )
     candidates.sort(key=lambda candidate: -candidate["score"])  # type: ignore[operator]
     best: Any = candidates[0] if candidates else {"score": 0.0}
-    tied = sorted(str(c["name"]) for c in candidates if c["score"] >= best["score"] - _TIE) if best["score"] >= threshold else []
+    tied = (
+        sorted(str(c["name"]) for c in candidates if c["score"] >= best["score"] - _TIE)
+        if best["score"] >= threshold
+        else []
+    )
     return {
         **(best if len(tied) == 1 else {}),
         "name": " or ".join(tied) or UNKNOWN,
@@ -178,7 +184,7 @@ def _described(index: Index, part: _Part, matches: list[tuple[Pair, Ids]], thres
 
 
 def _checked(scene: Any) -> Drawing:
-    drawing = load_input(scene)[0]
+    drawing = drawing_of(scene)
     if len(drawing.edges) > 20 * MAX_PARTS:
         raise InputError(f"{drawing.source}: a scene may have {20 * MAX_PARTS} lines, not {len(drawing.edges)}")
     sizes = [len(part.edges) for part in components(cut(drawing))]
@@ -216,7 +222,9 @@ def recognize(
             raise InputError(f"candidates must be 1 or more, and threshold and tolerance in (0, 1], not {given}")
         known = index if isinstance(index, Index) else load_index(index)
     drawing = world.on_root(lambda: _checked(scene))
-    parts = _without_scraps(_Search(known, world, mode, candidates, threshold, tolerance).parts(drawing), threshold)
+    settings = mode, candidates, threshold, tolerance
+    parts = on_ranks(world, options.get("ranks"), lambda ranks: _Search(known, ranks, *settings).parts(drawing))
+    parts = _without_scraps(parts, threshold)
     pairs = [
         [
             Pair(part.drawing, known.views[view].drawing, alignment.points, part.reach)

@@ -71,12 +71,21 @@ def _sharpen(grey: Grey, regions: Ids, means: Points, noise: float) -> int:
     for row in range(1, rows - 1):
         for column in range(1, columns - 1):
             own = best = regions[row, column]
-            if own == regions[row - 1, column] == regions[row + 1, column] == regions[row, column - 1] == regions[row, column + 1]:
+            if (
+                own
+                == regions[row - 1, column]
+                == regions[row + 1, column]
+                == regions[row, column - 1]
+                == regions[row, column + 1]
+            ):
                 continue
             least = np.inf
             for place in (4, 1, 3, 5, 7):
                 region = regions[row + place // 3 - 1, column + place % 3 - 1]
-                cost = min(abs(grey[row, column] - means[region]) / noise, 4.0) + 0.1 * abs(grey[row, column] - means[region]) / noise
+                cost = (
+                    min(abs(grey[row, column] - means[region]) / noise, 4.0)
+                    + 0.1 * abs(grey[row, column] - means[region]) / noise
+                )
                 for other in range(9):
                     cost += 0.6 * (other != 4 and regions[row + other // 3 - 1, column + other % 3 - 1] != region)
                 if cost < least:
@@ -139,7 +148,9 @@ def chains(regions: Ids) -> Iterator[tuple[Points, tuple[int, int]]]:
     for down, right in ((0, 1), (1, 0)):
         one, other = regions[: len(regions) - down, : regions.shape[1] - right], regions[down:, right:]
         apart = one != other
-        for (row, column), *sides in zip(np.argwhere(apart).tolist(), one[apart].tolist(), other[apart].tolist(), strict=True):
+        for (row, column), *sides in zip(
+            np.argwhere(apart).tolist(), one[apart].tolist(), other[apart].tolist(), strict=True
+        ):
             start, end = (column + right, len(regions) - row - down), (column + 1, len(regions) - row - 1)
             links[start][end] = links[end][start] = (sides[0], sides[1])
     stops = {corner for corner, others in links.items() if len(others) != 2}

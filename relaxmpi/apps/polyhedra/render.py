@@ -133,7 +133,9 @@ def _posed(body: Solid | str, rng: np.random.Generator, radius: float) -> Solid:
 def view_of(body: Solid | str, seed: Any = 0, *, size: int = 512) -> Scene:
     """One solid in a uniformly random pose."""
     rng = np.random.default_rng(seed)
-    return Scene([_posed(body, rng, 0.35 * size).moved(np.eye(3), 1, [size / 2, size / 2, 0])], size, rng.integers(2**63))
+    return Scene(
+        [_posed(body, rng, 0.35 * size).moved(np.eye(3), 1, [size / 2, size / 2, 0])], size, rng.integers(2**63)
+    )
 
 
 def scene_of(

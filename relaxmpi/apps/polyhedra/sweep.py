@@ -43,7 +43,8 @@ def _sweep(
                 line = above[line, level]
             before[level] = line
         below[vertex] = top = line
-        while (met := above[line, 0]) >= 0 and _side(points, ends, met, vertex) == 0:
+        while above[line, 0] >= 0 and _side(points, ends, above[line, 0], vertex) == 0:
+            met = above[line, 0]
             if ends[met, 1] != vertex:
                 fault[0], fault[1] = met, vertex
                 return _TOUCH
@@ -52,11 +53,17 @@ def _sweep(
         while new < head and ends[new, 0] == vertex:
             top = new if top == line else top
             for level in range(heights[new]):
-                above[new, level], above[before[level], level] = above[before[level], level], new
+                above[new, level] = above[before[level], level]
+                above[before[level], level] = new
             new += 1
-        for lower in (line, top):
+        for side in range(2):
+            lower = top if side else line
             upper = above[lower, 0]
-            if lower < head and upper >= 0 and _straddles(points, ends, lower, upper) & _straddles(points, ends, upper, lower):
+            if (
+                lower < head
+                and upper >= 0
+                and _straddles(points, ends, lower, upper) & _straddles(points, ends, upper, lower)
+            ):
                 fault[0], fault[1] = lower, upper
                 return _CROSS
     return _FINE
@@ -78,9 +85,12 @@ def _darts_below(drawing: Drawing, order: Ids) -> Ids:
     outcome = _sweep(points, ends, heights, above, np.empty(_LEVELS, np.int64), below, fault)
     line = drawing.line_name(darts[fault[0]] // 2)
     if outcome == _TOUCH:
-        raise InputError(f"{drawing.source}: {drawing.junction_name(order[fault[1]])} lies on line {line}, which does not end there")
+        raise InputError(
+            f"{drawing.source}: {drawing.junction_name(order[fault[1]])} lies on line {line}, which does not end there"
+        )
     if outcome == _CROSS:
-        raise InputError(f"{drawing.source}: lines {line} and {drawing.line_name(darts[fault[1]] // 2)} cross, so one must be hidden there")
+        other = drawing.line_name(darts[fault[1]] // 2)
+        raise InputError(f"{drawing.source}: lines {line} and {other} cross, but one must end where it is hidden")
     return np.append(darts, -1)[below]
 
 

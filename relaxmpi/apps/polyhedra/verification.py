@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.answers import with_labels
 from relaxmpi.apps.correspondence import match_graph
 from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points
 from relaxmpi.apps.polyhedra.keys import LOOSE_END, end_codes
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.result import Result
+from relaxmpi.solvers.stages import with_arrays
 
 _CHOICES = 7  # the view's nearest vertices; with null, eight labels
 _FLOOR, _NULL, _UNLIKE, _FAR = 0.001, 0.1, 0.3, 0.01
@@ -81,4 +81,4 @@ def verify(pairs: Sequence[Pair], **options: Any) -> tuple[Result, list[Ids]]:
         **{"rule": "product", "max_rounds": _ROUNDS, **options},
     )
     partners = np.where(result.labels < 0, -1, result.labels % stride)
-    return with_labels(result, partners), np.split(partners.astype(np.int64), starts[1:])[:-1]
+    return with_arrays(result, labels=partners), np.split(partners.astype(np.int64), starts[1:])[:-1]

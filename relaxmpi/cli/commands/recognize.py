@@ -18,7 +18,9 @@ def recognize(
     job: Job,
     scene: Annotated[Path, Argument(help="A picture of polyhedra, or a drawing (.json).")],
     index: Annotated[Path, Option(metavar="DIR", help="An index made by `relaxmpi index`.")],
-    mode: Annotated[str, Option(metavar="NAME", help="Votes: tuple (normalised) or coefficient (the paper's).")] = "tuple",
+    mode: Annotated[
+        str, Option(metavar="NAME", help="Votes: tuple (normalised) or coefficient (the paper's).")
+    ] = "tuple",
     candidates: Annotated[int | None, Option(min=1, help="How many views to try on each object.")] = None,
     threshold: Annotated[float | None, Option(help="The least score, up to 1, that earns a name.")] = None,
     tolerance: Annotated[float | None, Option(help="How far a line may stray, as a share of its object.")] = None,

@@ -25,13 +25,13 @@ class Cycles:
         self.period: int | None = None  # a multiple of the true one, where not every round is measured
         self.rows_seen = 0
 
-    def closed(self, rows: list[Row], machine: Machine) -> bool:
-        """Collective. Whether the state at the last row is one that an earlier row had."""
+    def closed(self, rows: list[Row], machine: Machine, now: int) -> bool:
+        """Collective. Whether the state at round `now`, that of the last row or the next, has been seen before."""
         self.measured.update(map(_signature, rows[self.rows_seen : -1]))
         self.rows_seen = len(rows) - 1
         if _signature(rows[-1]) not in self.measured:
             return False
-        state, now = machine.world.reduce(_hashed(machine), operator.xor), int(rows[-1]["round"])
+        state = machine.world.reduce(_hashed(machine), operator.xor)
         self.period = now - self.states.setdefault(state, now) or None
         return self.period is not None
 

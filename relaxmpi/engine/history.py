@@ -13,6 +13,7 @@ from relaxmpi.rules.rule import Row
 
 COSTS = ("seconds", "bytes", "messages")  # of every round; unlike the other columns, they depend on the ranks
 _SMALL = 1 << 16  # nodes times labels, up to which every round is measured
+OVERLAPPED = 1 << 25  # nodes times labels, above which a measurement is combined during the round after it
 
 
 def is_measured(number: int, every: int | None, size: int) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from relaxmpi.engine import fields, passes
+from relaxmpi.engine import fields, history, passes
 from relaxmpi.engine.bindings import RuleInputs
 from relaxmpi.engine.clock import Clock
 from relaxmpi.engine.cycles import Cycles
@@ -70,11 +70,16 @@ class Run:
         self.counters: dict[str, int] = {}  # of the rule's control, alike on all ranks
         self.sound = True  # the state follows from this problem alone, so an empty set proves something
         self.stop_reason: str | None = None
+        # An overlapped test is read a round late. If it says stop, one more round is measured, and is the last.
+        self.overlaps = self.measure_every is None and problem.num_nodes * problem.num_labels > history.OVERLAPPED
+        self.awaited: Callable[[], Row] | None = None
+        self.closing: str | None = None
+        self._failure: Exception | None = None  # of `progress` on rank 0, told to the others by the next reduction
         with self._working():
             self._start(options.init)
             done = options.init.rounds if self._continues(options.init) else 0
             self.last_round, self.last_change = done + self.max_rounds, self.round
-            row = self._measure()
+            row = self._arrived(self._measure())
             if self.history.rows:
                 self.history.rows[-1] |= {name: row[name] for name in row.keys() - {"flips"}}
             else:
@@ -140,7 +145,7 @@ class Run:
         machine.visit_all(passes.Start(self.rule.start, self.rule.form, init is not None), "setup")
         machine.refresh("state")
 
-    def _measure(self) -> Row:
+    def _measure(self) -> Callable[[], Row]:
         """The energy is the objective of rules on costs. For other rules it is taken only at the end."""
         machine = self.machine
         machine.visit_all(machine.observer, "measure")
@@ -151,21 +156,29 @@ class Run:
             machine.visit_all(passes.Survey(passes.evaluation), "measure")
         limit = self.options.time_limit
         late = limit is not None and perf_counter() - self.clock.started > limit
-        return self._collect(last_change=self.last_change, late=late)
+        return self._collect(last_change=self.last_change, late=late, failed=self._failure is not None)
 
     def _survey_energy(self, phase: str) -> None:
         self.machine.refresh("labels")
         self.machine.visit_all(passes.Survey(passes.energy), phase)
 
-    def _collect(self, **peaks: int) -> Row:
-        row = self.machine.tally.collect(self.world, **peaks)
+    def _collect(self, **peaks: int) -> Callable[[], Row]:
         self.reductions += 1
+        number, collected = self.round, self.machine.tally.begin_collecting(self.world, **peaks)
+        return lambda: {"round": number, **collected()}
+
+    def _arrived(self, awaited: Callable[[], Row]) -> Row:
+        row = awaited()
         self.clock.charge("wait")
-        if peaks:
+        if "last_change" in row:
             self.last_change, self.late = int(row.pop("last_change")), row.pop("late")
+        if row.pop("failed", False):
+            with self.world.together():
+                if self._failure is not None:
+                    raise self._failure
         if "energy" in row and self.rule.form == "costs":
             row.setdefault("objective", row["energy"])
-        return {"round": self.round, **self._derived(row)}
+        return self._derived(row)
 
     def _derived(self, row: Row) -> Row:
         if unmet := [name for name in row if name.startswith(UNMET) and row[name]]:
@@ -189,11 +202,13 @@ class Run:
         """For a checkpoint: what spans rounds, besides the fields and the history."""
         row, pieces = self.best or (None, {})
         values = {"best": row, "states": list(self.cycles.states.items()), "counters": self.counters}
+        values |= {"awaited": self.awaited and self.awaited(), "closing": self.closing}
         return {f"best.{name}": piece() for name, piece in pieces.items()}, values
 
     def recall(self, pieces: dict[str, Piece], values: dict[str, Any]) -> None:
         """Collective. Take back what was `remembered`, perhaps on other ranks."""
         self.cycles.states, self.counters = dict(values["states"]), values["counters"]
+        self.awaited, self.closing = values["awaited"] and values["awaited"].copy, values["closing"]
         if values["best"] is not None:
             now = fields.export(self.machine, copy=True)
             for name in now:
@@ -206,7 +221,7 @@ class Run:
         """One round."""
         machine, exchange, problem = self.machine, self.machine.exchange, self.problem
         self.round += 1
-        size, final = problem.num_nodes * problem.num_labels, self.round == self.last_round
+        size, final = problem.num_nodes * problem.num_labels, self.round == self.last_round or bool(self.closing)
         due = final or is_measured(self.round, self.measure_every, size)
         self.clock.resume()
         with self._working():
@@ -216,16 +231,34 @@ class Run:
             self.history.add_costs(
                 perf_counter() - before[0], exchange.bytes - before[1], exchange.messages - before[2]
             )
+            if self.awaited is not None:
+                self._test_awaited(self.awaited)
             if self.discrete and machine.tally.used["peak:change"].any():
                 self.last_change = self.round
                 if not (due or measure):
                     machine.tally.take("peak:change")
+            if due and self.overlaps and not (final or measure):
+                self.awaited = self._measure()
+                return
             if due or measure:
-                self.history.rows.append(self._measure())
+                self.history.rows.append(self._arrived(self._measure()))
                 self._report()
             if due:
                 self._keep_if_best()
-                self.stop_reason = self._settled() or ("max_rounds" if final else "time_limit" if self.late else None)
+                limit = self.closing or ("max_rounds" if final else "time_limit" if self.late else None)
+                self.stop_reason = self._settled() or limit
+
+    def _test_awaited(self, awaited: Callable[[], Row]) -> None:
+        self.awaited = None
+        self.history.rows.append(row := self._arrived(awaited))
+        if math.isnan(row.get("change", 0.0)):
+            self._report()
+        if self.options.progress is not None and self.world.rank == 0:
+            try:
+                self.options.progress(row)
+            except Exception as error:
+                self._failure = error
+        self.closing = self._settled() or ("time_limit" if self.late else None)
 
     def _report(self) -> None:
         row = self.history.rows[-1]
@@ -250,14 +283,16 @@ class Run:
             reason = reason or self._converged(0.0)
         if reason or chance or self.options.hardware is not None or (self.rule.settled and "cycle" not in stops):
             return reason
-        return "cycle" if self.cycles.closed(rows, self.machine) else None
+        return "cycle" if self.cycles.closed(rows, self.machine, self.round) else None
 
     def _converged(self, tol: Any) -> str | None:
         rows = self.history.rows
         if self.rule.settled is not None:
             return self.rule.settled(rows, tol)
-        if (self.last_change == self.round) if self.discrete else (rows[-1].get("change", 0.0) > tol):
+        if (self.last_change == rows[-1]["round"]) if self.discrete else (rows[-1].get("change", 0.0) > tol):
             return None
+        if rows[-1]["round"] < self.round:  # read a round late, so the closing round does the counting
+            return "converged"
         if self.discrete or (self.rule.tol == tol == 0 and rows[-2]["round"] == self.round - 1):
             self.round = (
                 self.last_change if self.discrete else self.round - 1
@@ -280,7 +315,7 @@ class Run:
         with self._working():
             if "energy" not in row:
                 self._survey_energy("collect")
-                row |= self._collect()
+                row |= self._arrived(self._collect())
             details: dict[str, Any] = {} if self.sound or self.rule.state != "set" else {"sound": False}
             details |= self.counters | ({"period": self.cycles.period} if self.cycles.period else {})
             pieces = fields.export(self.machine, copy=snapshot)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,6 @@ from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Row
 from relaxmpi.vector.exact import integer_of, rounded
 from relaxmpi.vector.kernel import Arguments, Kernel
-
-
-def _combine(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
-    return {name: max(a[name], b[name]) if name.startswith("peak:") else a[name] + b[name] for name in a}
 
 
 class Tally:
@@ -36,15 +33,24 @@ class Tally:
         array.fill(0)
         return value
 
-    def collect(self, world: World, **peaks: int) -> Row:
-        """Collective: one reduction of all that was recorded since the last, and the maxima of `peaks`."""
+    def begin_collecting(self, world: World, **peaks: int) -> Callable[[], Row]:
+        """Collective: one reduction of all that was recorded since the last, and the maxima of `peaks`.
+
+        It goes on in the background, until what is returned is called.
+        """
         widths = {name: array.itemsize for name, array in self.used.items()}
         local = {name: self.take(name) for name in widths} | {f"peak:{name}": value for name, value in peaks.items()}
-        row: Row = {}
-        for key, value in world.reduce(local, _combine).items():
-            kind, name = key.split(":", 1)
-            if kind == "peak" and key in widths:
-                row[name] = float(np.array(value, f"u{widths[key]}").view(f"f{widths[key]}"))
-            else:
-                row[name] = rounded(value) if kind == "sum" else value
-        return row
+        added, greatest = ([key for key in sorted(local) if key.startswith("peak:") == is_peak] for is_peak in (0, 1))
+        totals = world.begin_totals([local[key] for key in added], [int(local[key]) for key in greatest])
+
+        def wait() -> Row:
+            found, row = dict(zip(added + greatest, totals(), strict=True)), {}
+            for key in local:
+                kind, name = key.split(":", 1)
+                if kind == "peak" and key in widths:
+                    row[name] = float(np.array(found[key], f"u{widths[key]}").view(f"f{widths[key]}"))
+                else:
+                    row[name] = rounded(found[key]) if kind == "sum" else found[key]
+            return row
+
+        return wait

@@ -31,7 +31,7 @@ class Cycles:
         self.rows_seen = len(rows) - 1
         if _signature(rows[-1]) not in self.measured:
             return False
-        state = machine.world.reduce(_hashed(machine), operator.xor)
+        state = state_hash(machine)
         self.period = now - self.states.setdefault(state, now) or None
         return self.period is not None
 
@@ -40,8 +40,8 @@ def _signature(row: Row) -> int:
     return hash(tuple(sorted((name, value) for name, value in row.items() if name != "round")))
 
 
-def _hashed(machine: Machine) -> int:
-    """Keyed by global ids, so that a checkpoint's hashes hold on any ranks."""
+def state_hash(machine: Machine) -> int:
+    """Collective. Keyed by global ids, so that a checkpoint's hashes hold on any ranks."""
     state = 0
     for number, make in enumerate(fields.export(machine, copy=False).values()):
         piece = make()
@@ -52,4 +52,4 @@ def _hashed(machine: Machine) -> int:
             for column in rows[start : start + _SLAB].T:
                 hashes = keyed_bits(hashes, column.view(f"u{column.itemsize}"))
             state ^= int(np.bitwise_xor.reduce(hashes))
-    return state
+    return machine.world.reduce(state, operator.xor)

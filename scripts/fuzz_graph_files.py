@@ -1,4 +1,6 @@
-"""Damages small graph files at random. Each must give a graph or an InputError, within 2 s of CPU and 1 GiB.
+"""Damages small graph files at random. Each must give a graph or an InputError, within 2 s of CPU and 2 GiB.
+
+The compiled readers, which large files get, must give the same as the careful ones.
 
 Usage: python scripts/fuzz_graph_files.py [CASES [SEED]]
 """
@@ -12,15 +14,20 @@ import tempfile
 import warnings
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import relaxmpi as rx
+from relaxmpi.formats import scan
 
 SAMPLES = {
     "a.txt": "# Nodes: 4 Edges: 4\n1\t2\n2\t3\n3\t7\n7\t1\n",
     "a.csv": 'source,target,weight\nAl,Bo,1.5\nBo,"Cy, Jr",2\nBo,Al,-3\n',
     "a.tsv": "who\twhom\nAl\tBo\nBo\tCy\n",
+    "b.txt": "x y 1.5\ny z 2e-3\nz w -4\nw x 0.1234567890123456789\n",
+    "b.csv": ",from,to,kind\n0,1,2,a\n1,2,3,b\n2,3,1,c\n",
+    "b.graph": "4 3\n2 3\n1 4\n1\n2\n",
     "a.edges": "1 2 {'weight': 2}\n2 3 {}\n",
     "G0.txt": "4 3\n1 2 1\n2 3 -1\n3 4 1\n",
     "a.col": "c x\np edge 4 3\ne 1 2\ne 2 3\ne 3 4\n",
@@ -59,6 +66,20 @@ def damaged(content: bytes, rng: random.Random) -> bytes:
     return content
 
 
+def outcome(path: Path):
+    """The graph's content, or the error's message."""
+    try:
+        with warnings.catch_warnings(action="error"):
+            graph = rx.load_graph(path)
+    except rx.InputError as error:
+        assert str(error).startswith(str(path)) and len(str(error)) < 600 and "\n" not in str(error)
+        return str(error)
+    assert len(np.unique(np.sort(graph.edges()), axis=0)) == graph.num_edges
+    assert len(set(graph.node_names())) == graph.num_nodes
+    assert graph.weights is None or np.isfinite(graph.weights).sum() == graph.num_edges
+    return graph.edges().tolist(), graph.names, graph.notes, None if graph.weights is None else graph.weights.tolist()
+
+
 def fuzz(folder: Path, cases: int, seed: int, before_each=lambda: None) -> Counter:
     rng, outcomes = random.Random(seed), Counter()
     for _ in range(cases):
@@ -69,15 +90,10 @@ def fuzz(folder: Path, cases: int, seed: int, before_each=lambda: None) -> Count
         path.write_bytes(content)
         before_each()
         try:
-            with warnings.catch_warnings(action="error"):
-                graph = rx.load_graph(path)
-            assert len(np.unique(np.sort(graph.edges()), axis=0)) == graph.num_edges
-            assert len(set(graph.node_names())) == graph.num_nodes
-            assert graph.weights is None or np.isfinite(graph.weights).sum() == graph.num_edges
-            outcomes["read"] += 1
-        except rx.InputError as error:
-            assert str(error).startswith(str(path)) and len(str(error)) < 600 and "\n" not in str(error), content[:400]
-            outcomes["refused"] += 1
+            found = outcome(path)
+            with mock.patch.object(scan, "LEAST_LENGTH", 0):
+                assert outcome(path) == found, "the compiled reader differs from the careful one"
+            outcomes["refused" if isinstance(found, str) else "read"] += 1
         except BaseException as error:
             error.add_note(f"{path.name}, {len(content)} bytes: {content[:200]!r} ... {content[-60:]!r}")
             raise
@@ -87,8 +103,9 @@ def fuzz(folder: Path, cases: int, seed: int, before_each=lambda: None) -> Count
 if __name__ == "__main__":
     import networkx  # noqa: F401  (so that importing it is charged to no case)
 
-    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     cases, seed = [*map(int, sys.argv[1:]), *(20000, 1)[len(sys.argv) - 1 :]]
     with tempfile.TemporaryDirectory() as name:
+        fuzz(Path(name), 300, 0)  # compiles
         print(dict(fuzz(Path(name), cases, seed, lambda: signal.setitimer(signal.ITIMER_VIRTUAL, 2))))

@@ -7,8 +7,9 @@ import re
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, first_rows, number_in, plain_title, rows_of
 from relaxmpi.formats.listing import Fault, Listing, check_count, is_whole, natural_names, quoted
 from relaxmpi.formats.numbered import read_gset
+from relaxmpi.formats.scan import scan_edges
 from relaxmpi.formats.text import lines_of
 
 _ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
@@ -113,44 +115,51 @@ def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
     return positions.reshape(ids.shape), names.tolist()
 
 
-def _read_numbers(text: str, layout: _Layout) -> Listing | None:
-    """NumPy's reader, for the large files: plain whole numbers, and weights. None if the file has anything else."""
-    marks = "\n \t" + layout.delimiter.strip()
-    if any(mark in text and re.search(re.escape(mark) + r"(?:0[0-9]|\+)", text) for mark in marks):
+def _read_quickly(text: str, layout: _Layout, rows: list[Row]) -> Listing | None:
+    """For large files. None unless `_read_words` would give the same."""
+    scan = partial(scan_edges, text, layout.skipped, layout.columns, layout.width, layout.delimiter)
+    if all(_numeric(rows, column) for column in layout.columns[:2]) and (found := scan()):
+        return Listing(*_by_number(found.pairs), found.weights)
+    if not (found := scan(named=True)):
         return None
-    if '"' in text or re.match(r"0[0-9]|\+", text) or not text.isascii():
+    words = "\n".join(["", *found.words, ""])
+    inner_blanks = r"[^\S\n]" if layout.delimiter == " " else r"[^\S\n]\n"
+    if re.search(r"\n[\s#%/`]", words) or re.search(inner_blanks, words) or {*layout.titles} & {*found.words}:
         return None
-    kinds = dict(zip(layout.columns, ("i8", "i8", "f8"), strict=False))
-    try:
-        table = np.loadtxt(
-            itertools.islice(lines_of(text), layout.skipped, None),
-            [(str(place), kinds.get(place, "U1")) for place in range(layout.width)],
-            comments="#" if layout.delimiter == " " else None,
-            delimiter=layout.delimiter.strip(" ") or None,
-            ndmin=1,
-        )
-    except ValueError:
-        return None
-    source, target, *weights = (table[str(place)] for place in layout.columns)
-    if weights and not np.isfinite(weights[0]).all():
-        return None
-    return Listing(*_by_number(np.column_stack([source, target])), weights[0].copy() if weights else None)
+    return _named(found.pairs, found.words, found.weights, lambda place: _first_line(text, layout, found.pairs, place))
 
 
-def _doubts(names: list[str], first_lines: list[int]) -> list[str]:
+def _first_line(text: str, layout: _Layout, pairs: NDArray[np.int64], name: int) -> int:
+    lines = (number for number, line in enumerate(lines_of(text), 1) if number > layout.skipped and line.strip())
+    return next(itertools.islice(lines, int((pairs == name).argmax()) // 2, None))
+
+
+def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
     """A slip of the hand makes a new node, so names that look like one are reported."""
-    odd = [place for place, name in enumerate(names) if not (name.isdecimal() or is_whole(name))]
-    if odd and 2 * len(odd) < len(names):
+    whole = [name.isdecimal() or (name[0].isdecimal() and is_whole(name)) for name in names]
+    if len(names) / 2 < sum(whole) < len(names):
+        odd = [place for place in range(len(names)) if not whole[place]]
         if (place := next((place for place in odd if MISSING.fullmatch(names[place])), None)) is not None:
-            raise Fault(
-                f"{quoted(names[place])} marks a missing value, but an edge needs two nodes", first_lines[place]
-            )
-        return [f"most names are whole numbers, but not {quoted(names[odd[0]])} on line {first_lines[odd[0]]}"]
-    seen: dict[str, str] = {}
-    for name in names:
-        if (twin := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
-            return [f"{quoted(twin)} and {quoted(name)} taken for two nodes"]
+            raise Fault(f"{quoted(names[place])} marks a missing value, but an edge needs two nodes", line_of(place))
+        return [f"most names are whole numbers, but not {quoted(names[odd[0]])} on line {line_of(odd[0])}"]
+    joined = "\n".join(names) + "\n"
+    if (folded := unicodedata.normalize("NFKC", joined).casefold().replace(".\n", "\n")) != joined:
+        seen: dict[str, str] = {}
+        for name, key in zip(names, folded.split("\n"), strict=False):
+            if (twin := seen.setdefault(key, name)) != name:
+                return [f"{quoted(twin)} and {quoted(name)} taken for two nodes"]
     return []
+
+
+def _named(pairs: NDArray[np.int64], words: list[str], weights: Any, line_of: Callable[[int], int]) -> Listing:
+    names = natural_names(words)
+    if names and isinstance(names[0], int):
+        return Listing(*_by_number(np.array(names, np.int64)[pairs]), weights)
+    notes = _doubts(names, line_of)
+    if names != words:  # an accent has two spellings
+        merged = {name: place for place, name in enumerate(dict.fromkeys(names))}
+        pairs, names = np.array([merged[name] for name in names], np.int64)[pairs], list(merged)
+    return Listing(pairs, names, weights, notes=notes)
 
 
 def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
@@ -175,13 +184,8 @@ def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
             ends.append(position[name])
         if weighted:
             weights.append(number_in(cells[weighted[0]], number))
-    pairs, names = np.array(ends, np.int64).reshape(-1, 2), natural_names(list(position))
-    values = np.array(weights) if weighted else None
-    if names and isinstance(names[0], int):
-        return Listing(*_by_number(np.array(names, np.int64)[pairs]), values)
-    merged = {name: place for place, name in enumerate(dict.fromkeys(names))}  # an accent has two spellings
-    pairs = np.array([merged[name] for name in names], np.int64)[pairs]
-    return Listing(pairs, list(merged), values, notes=_doubts(names, first_lines))
+    pairs, values = np.array(ends, np.int64).reshape(-1, 2), np.array(weights) if weighted else None
+    return _named(pairs, list(position), values, first_lines.__getitem__)
 
 
 def _without_dicts(text: str) -> str:
@@ -213,8 +217,7 @@ def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | 
         raise Fault("there are no edges in it")
     if (column := _weight_column(layout, rows, weight)) is not None:
         layout.columns.append(column)
-    listing = None if len({*layout.columns}) < len(layout.columns) else _read_numbers(text, layout)
-    listing = listing or _read_words(rows_of(text, delimiter, layout.skipped, tags), layout)
+    listing = _read_quickly(text, layout, rows) or _read_words(rows_of(text, delimiter, layout.skipped, tags), layout)
     listing.notes += layout.notes
     if has_counts and _first_row_counts(listing):
         return read_gset(text)

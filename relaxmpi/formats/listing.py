@@ -51,7 +51,7 @@ def natural_names(words: Sequence[str]) -> list[Any]:
         return list(map(int, words))
     if all(map(is_whole, words)):
         return [int(float(unicodedata.normalize("NFKC", word))) for word in words]
-    return [unicodedata.normalize("NFC", word) for word in words]
+    return [word if word.isascii() else unicodedata.normalize("NFC", word) for word in words]
 
 
 def is_whole(word: str) -> bool:
@@ -72,6 +72,23 @@ def check_count(declared: int, found: int, things: str, line: int) -> None:
         raise Fault(f"the header declares {declared} {things}, but the file has {found}{hint}", line)
 
 
+def _repeated(pairs: NDArray[np.int64], count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]] | None:
+    """The rows in an order that groups equal edges, each group's first row first, and the groups' starts."""
+    keys, shift = np.minimum(*pairs.T), len(pairs).bit_length()
+    keys *= count
+    keys += np.maximum(*pairs.T)
+    if count**2 << shift < 1 << 63:  # sorting values is several times quicker than sorting positions
+        keys <<= shift
+        keys |= np.arange(len(keys))
+        keys.sort()
+        order = keys & ((1 << shift) - 1)
+        keys >>= shift
+    else:
+        keys = keys[order := np.argsort(keys, kind="stable")]
+    new = keys[1:] != keys[:-1]
+    return None if new.all() else (order, np.flatnonzero(np.append(True, new)))
+
+
 class FileGraph(Graph):
     """A graph with what else its file held. Each pair of nodes is joined once, as it was first listed.
 
@@ -80,27 +97,28 @@ class FileGraph(Graph):
     """
 
     def __init__(self, listing: Listing, repeats: str = "mean") -> None:
-        count, pairs = len(listing.names), listing.pairs
-        proper = np.flatnonzero(pairs[:, 0] != pairs[:, 1])
-        keys = (np.minimum(*pairs.T) * count + np.maximum(*pairs.T))[proper]
-        order = np.argsort(keys)
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        firsts = np.minimum.reduceat(proper[order], starts)
-        kept = np.zeros(len(pairs), bool)
-        kept[firsts] = True
-        super().__init__(pairs[kept], count)
+        count, pairs, weights = len(listing.names), listing.pairs, listing.weights
+        loops = pairs[:, 0] == pairs[:, 1]
+        self.self_loops, self.notes = int(np.count_nonzero(loops)), list[str]()
+        if self.self_loops:
+            pairs, weights = pairs.compress(~loops, axis=0), None if weights is None else weights[~loops]
+        listed = len(pairs) // (1 + listing.mirrored)
+        if (groups := _repeated(pairs, count)) is not None:
+            order, starts = groups
+            kept = np.zeros(len(pairs), bool)
+            kept[order[starts]] = True
+            pairs = pairs.compress(kept, axis=0)
+            if weights is not None:
+                merged = self._merged(weights[order], starts, repeats) / (1 + (listing.mirrored and repeats == "sum"))
+                weights = weights.copy()
+                weights[order[starts]] = merged
+                weights = weights[kept]
+        super().__init__(pairs, count)
         self.names = None if listing.names == range(count) else list(listing.names)
         self.oriented, self.node_data = listing.oriented, listing.node_data
-        self.self_loops = len(pairs) - len(proper)
-        self.repeats = len(proper) // (1 + listing.mirrored) - self.num_edges
-        self.notes = [f"{counted(self.repeats, 'repeated edge')} merged"] if self.repeats else []
-        self.weights: NDArray[np.float64] | None = None
-        if listing.weights is not None:
-            merged = listing.weights.copy()
-            if self.repeats:
-                values = listing.weights[proper][np.argsort(keys, kind="stable")]
-                merged[firsts] = self._merged(values, starts, repeats) / (1 + (listing.mirrored and repeats == "sum"))
-            self.weights = merged[kept]
+        self.weights: NDArray[np.float64] | None = weights
+        self.repeats = listed - self.num_edges
+        self.notes[:0] = [f"{counted(self.repeats, 'repeated edge')} merged"] * bool(self.repeats)
         self.notes += [f"{counted(self.self_loops, 'self-loop')} left out"] * bool(self.self_loops) + listing.notes
 
     def _merged(self, values: NDArray[np.float64], starts: NDArray[np.intp], repeats: str) -> NDArray[np.float64]:

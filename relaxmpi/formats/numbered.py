@@ -5,12 +5,15 @@ from __future__ import annotations
 import itertools
 import re
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.formats.listing import Fault, Listing, check_count, declared_names, quoted
+from relaxmpi.formats.scan import scan_edges, scan_lists
 from relaxmpi.formats.text import lines_of
 
 Lines = Iterator[tuple[int, str]]
@@ -39,33 +42,44 @@ def _numbers(lines: list[str], width: int) -> NDArray[np.float64] | None:
     return rows if rows is not None and rows.shape[1] == width and np.isfinite(rows).all() else None
 
 
-def _table(lines: Lines, widths: tuple[int, ...]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Rows of numbers, all as wide as the first, and the line of each."""
-    parts, places = [], []
+@dataclass
+class _Entries:
+    ids: NDArray[Any]  # two a row
+    values: NDArray[np.float64]  # the rest of each row
+    line_of: Callable[[int], int]
+
+    def listing(self, names: range) -> Listing:
+        weights = np.ascontiguousarray(self.values[:, 0]) if self.values.shape[1] else None
+        return Listing(_positions(self.ids, names, self.line_of), names, weights)
+
+
+def _entries(text: str, lines: Lines, widths: tuple[int, ...], marker: str = "") -> _Entries:
+    """Rows of numbers, all as wide as the first. `lines` are those of `text`, without the `marker` that starts each."""
+    head = list(itertools.islice(lines, 1))
+    lines = itertools.chain(head, lines)
+    if head and (width := len(head[0][1].split())) in widths:
+        widths = (width,)
+        if width in (2, 3) and (found := scan_edges(text, head[0][0] - 1, [*range(width)], width, marker=marker)):
+            values = np.zeros((len(found.pairs), 0)) if found.weights is None else found.weights[:, None]
+            return _Entries(found.pairs, values, lambda row: next(itertools.islice(lines, row, None))[0])
+    parts, places = [np.zeros((0, widths[0]))], array("q")
     while batch := list(itertools.islice(lines, _BATCH)):
-        if (width := len(batch[0][1].split())) in widths:
-            widths = (width,)
-        rows = _numbers([line for _, line in batch], widths[0])
-        if rows is None:
+        if (rows := _numbers([line for _, line in batch], widths[0])) is None:
             number, line = next(item for item in batch if _numbers([item[1]], widths[0]) is None)
             raise Fault(f"expected {' or '.join(map(str, widths))} numbers, not {quoted(line.strip())}", number)
         parts.append(rows)
-        places.append(np.array([number for number, _ in batch]))
-    return np.concatenate(parts or [np.zeros((0, widths[0]))]), np.concatenate(places or [np.zeros(0, np.int64)])
+        places.extend(number for number, _ in batch)
+    table = np.concatenate(parts)
+    return _Entries(table[:, :2], table[:, 2:], places.__getitem__)
 
 
-def _positions(ids: NDArray[np.float64], names: range, line_of: Callable[[int], int]) -> NDArray[np.int64]:
-    wrong = (ids < names.start) | (ids >= names.stop) | (ids != np.floor(ids))
-    if wrong.any():
-        place = tuple(np.argwhere(wrong)[0])
+def _positions(ids: NDArray[Any], names: range, line_of: Callable[[int], int]) -> NDArray[np.int64]:
+    whole = ids.dtype.kind == "i" or (ids == np.floor(ids)).all()
+    if ids.size and not (whole and names.start <= ids.min() and ids.max() < names.stop):
+        place = tuple(np.argwhere((ids < names.start) | (ids >= names.stop) | (ids != np.floor(ids)))[0])
         cause = f"there is no node {ids[place]:.15g}: the header declares {names.start} to {names.stop - 1}"
         raise Fault(cause, int(line_of(place[0])))
-    return ids.astype(np.int64) - names.start
-
-
-def _listing(rows: NDArray[np.float64], places: NDArray[np.int64], names: range) -> Listing:
-    weights = rows[:, 2].copy() if rows.shape[1] > 2 else None
-    return Listing(_positions(rows[:, :2], names, places.item), names, weights)
+    return np.asarray(ids, np.int64) - names.start
 
 
 def read_dimacs(text: str) -> Listing:
@@ -80,8 +94,9 @@ def read_dimacs(text: str) -> Listing:
             elif line[0] not in "ndvx":  # weights of nodes, and how the graph was made
                 raise Fault(f"expected an edge like 'e 1 2', not {quoted(line)}", number)
 
-    rows, places = _table(edge_lines(), (2, 3))
-    listing = _listing(rows, places, declared_names(nodes, len(rows), header[0]))
+    entries = _entries(text, edge_lines(), (2, 3), "a" if header[1].split()[1] == "sp" else "e")
+    rows = entries.ids
+    listing = entries.listing(declared_names(nodes, len(rows), header[0]))
     if edges != len(rows):  # published files count an edge once or twice, whichever way they list it
         distinct = len(np.unique(np.sort(listing.pairs) @ [nodes, 1]))
         if edges == 2 * distinct == 2 * len(rows):
@@ -95,14 +110,13 @@ def read_gset(text: str) -> Listing:
     lines = _content(text, "#%")
     header = next(lines, (1, ""))
     nodes, edges = _header(header, "N N", "the counts of nodes and edges")
-    rows, places = _table(lines, (2, 3))
-    check_count(edges, len(rows), "edges", header[0])
-    first = 0 if (rows[:, :2] == 0).any() else 1
-    return _listing(rows, places, declared_names(nodes, edges, header[0], first))
+    entries = _entries(text, lines, (2, 3))
+    check_count(edges, len(entries.ids), "edges", header[0])
+    return entries.listing(declared_names(nodes, edges, header[0], 0 if (entries.ids == 0).any() else 1))
 
 
 def read_matrix_market(text: str) -> Listing:
-    """SciPy's reader allocates what the header asks for, and takes 1,5 for 1, so NumPy's reads the entries."""
+    """SciPy's reader allocates what the header asks for, and takes 1,5 for 1, so it is not used."""
     banner = next(_content(text, ""), (1, ""))
     words = banner[1].lower().split()
     widths = {"pattern": 0, "complex": 2, "real": 1, "double": 1, "integer": 1}
@@ -113,22 +127,27 @@ def read_matrix_market(text: str) -> Listing:
     nodes, columns, *entries = _header(header, "N N N" if sparse else "N N", "the size of the matrix")
     if nodes != columns:
         raise Fault(f"an adjacency matrix must be square, not {nodes} by {columns}", header[0])
-    rows, places = _table(lines, (2 * sparse + widths[words[3]] or 1,))
+    found = _entries(text, lines, (2 * sparse + widths[words[3]] or 1,))
     if sparse:
-        check_count(entries[0], len(rows), "entries", header[0])
+        check_count(entries[0], len(found.ids), "entries", header[0])
     else:
         general, skew = words[4] == "general", words[4] == "skew-symmetric"
-        check_count(nodes**2 if general else nodes * (nodes + 1 - 2 * skew) // 2, len(rows), "entries", header[0])
+        expected = nodes**2 if general else nodes * (nodes + 1 - 2 * skew) // 2
+        check_count(expected, len(found.ids), "entries", header[0])
         column, row = np.divmod(np.arange(nodes**2), nodes) if general else np.triu_indices(nodes, int(skew))
-        rows = np.column_stack([row + 1, column + 1, rows])
+        found.ids, found.values = np.column_stack([row + 1, column + 1]), found.ids.astype(np.float64)
     if words[3] == "complex":
-        rows = np.column_stack([rows[:, :2], np.hypot(rows[:, 2], rows[:, 3])])
-    linked = rows[:, 2:].all(axis=1)
-    return _listing(rows[linked], places[linked], declared_names(nodes, len(rows), header[0]))
+        found.values = np.hypot(*found.values.T)[:, None]
+    listing = found.listing(declared_names(nodes, len(found.ids), header[0]))
+    if listing.weights is not None and not listing.weights.all():
+        listing.pairs, listing.weights = listing.pairs[listing.weights != 0], listing.weights[listing.weights != 0]
+    return listing
 
 
-def _adjacency(text: str, after: int, nodes: int) -> tuple[NDArray[np.float64], list[int], list[int]]:
+def _adjacency(text: str, after: int, nodes: int) -> tuple[NDArray[Any], NDArray[np.int64], Sequence[int]]:
     """All numbers below the header, how many each node's line has, and its place. An empty line is a node too."""
+    if (found := scan_lists(text, after)) and not found[1][nodes:].any():
+        return found[0], found[1][:nodes], range(after + 1, after + 1 + nodes)
     values, counts, places = array("d"), list[int](), list[int]()
     for number, line in itertools.islice(enumerate(lines_of(text), 1), after, None):
         if "%" in line and line.lstrip().startswith("%"):
@@ -143,7 +162,7 @@ def _adjacency(text: str, after: int, nodes: int) -> tuple[NDArray[np.float64], 
             places.append(number)
         elif words:
             raise Fault(f"the header declares {nodes} nodes, but there are more lines, and an empty one counts", number)
-    return np.asarray(values), counts, places
+    return np.asarray(values), np.array(counts, np.int64), places
 
 
 def read_metis(text: str) -> Listing:
@@ -151,22 +170,27 @@ def read_metis(text: str) -> Listing:
     nodes, edges, code, constraints = _header(header, "N N(?: ([01]{1,3})(?: N)?)?", "a METIS header, 'NODES EDGES'")
     sizes, node_weights, weighted = (digit == "1" for digit in f"{code:03}")
     leading, stride = sizes + node_weights * (constraints or 1), 1 + weighted
-    values, lengths, places = _adjacency(text, header[0], nodes)
-    if len(lengths) == nodes - 1 and not leading:  # editors drop an empty last line
-        lengths.append(0)
-    check_count(nodes, len(lengths), "nodes", header[0])
-    counts, names = np.array(lengths, np.int64), range(1, nodes + 1)
+    values, counts, places = _adjacency(text, header[0], nodes)
+    if len(counts) == nodes - 1 and not leading:  # editors drop an empty last line
+        counts = np.append(counts, 0)
+    check_count(nodes, len(counts), "nodes", header[0])
+    names = range(1, nodes + 1)
     if (odd := (counts < leading) | ((counts - leading) % stride > 0)).any():
         raise Fault(f"the line lacks a weight that the header's format {code} asks for", places[odd.argmax()])
-    within = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
-    ports = values[within >= leading].reshape(-1, stride)
+    if leading:
+        values = values[np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts) >= leading]
+    ports = values.reshape(-1, stride)
     check_count(2 * edges, len(ports), "edge ends", header[0])
     first = np.repeat(np.arange(nodes), (counts - leading) // stride)
     second = _positions(ports[:, 0], names, lambda port: places[first[port]])
-    forward, backward = first * nodes + second, second * nodes + first
-    if not np.array_equal(np.sort(forward), np.sort(backward)):
-        listed, wanted = np.sort(forward), np.sort(backward)
+    upward, downward = np.flatnonzero(first < second), np.flatnonzero(first > second)
+    listed, wanted = first[upward] * nodes + second[upward], second[downward] * nodes + first[downward]
+    listed, wanted = np.sort(np.append(listed, nodes**2)), np.sort(np.append(wanted, nodes**2))
+    if not np.array_equal(listed, wanted):
+        listed, wanted = listed[: len(wanted)], wanted[: len(listed)]
         node, other = divmod(int(np.minimum(listed, wanted)[(listed != wanted).argmax()]), nodes)
         raise Fault(f"only one of nodes {node + 1} and {other + 1} lists their edge", places[min(node, other)])
-    weights = ports[:, 1].copy() if weighted else None
-    return Listing(np.column_stack([first, second]), names, weights, mirrored=True)
+    if weighted:  # the two ends may disagree
+        return Listing(np.column_stack([first, second]), names, ports[:, 1].astype(np.float64), mirrored=True)
+    kept = upward if 2 * len(upward) == len(first) else first <= second
+    return Listing(np.column_stack([first[kept], second[kept]]), names)

@@ -11,7 +11,7 @@ import scipy.io
 import scipy.sparse
 
 import relaxmpi as rx
-from relaxmpi.formats import text
+from relaxmpi.formats import scan, text
 
 from support import ROOT, data
 
@@ -216,3 +216,20 @@ def test_damaged_files_give_a_graph_or_an_input_error(tmp_path, monkeypatch):
 
     outcomes = fuzz(tmp_path, cases=600, seed=0)
     assert min(outcomes["read"], outcomes["refused"]) > 50
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.4f}", "{:.17e}", "{:.3E}"])
+def test_the_compiled_reader_rounds_as_python_does(form):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=40000) * 10.0 ** rng.integers(-30, 12, 40000)
+    cells = list(map(form.format, values.tolist()))
+    found = scan.scan_edges("".join(f"{n} {n + 1} {cell}\n" for n, cell in enumerate(cells)), 0, [0, 1, 2], 3)
+    assert found.weights.tolist() == list(map(float, cells))
+    assert found.pairs.tolist() == [[n, n + 1] for n in range(40000)]
+
+
+def test_a_large_file_of_names(load):
+    pairs = [(f"Zoë {u}", f"b,{v}") for u, v in np.random.default_rng(0).integers(0, 9000, (40000, 2)).tolist()]
+    content = "from,to\n" + "".join(f'{u},"{v}"\n' for u, v in pairs)
+    assert scan.scan_edges(content, 1, [0, 1], 2, ",", named=True) is not None
+    assert listed(load("a.csv", content)) == [(u, v, None) for u, v in dict.fromkeys(pairs)]

@@ -21,8 +21,7 @@ def _piece(layout: Layout, space: str, array: NDArray[Any], set_labels: int | No
     if space == "node":
         rows = layout.own(array)
         return Piece(layout.shape, layout.block, unpack_sets(rows, set_labels) if set_labels else rows)
-    slots = layout.slots(space)
-    return Piece(layout.global_shape(space), slots.ids[slots.owned], array.take(slots.rows[slots.owned], axis=0))
+    return layout.piece(space, array)
 
 
 def export(machine: Machine, *, copy: bool) -> dict[str, Callable[[], Piece]]:
@@ -49,6 +48,8 @@ def restore(machine: Machine, name: str, piece: Piece) -> None:
         rows = fetch(machine.world, piece, layout.block)
         layout.own(array)[...] = pack_sets(rows) if sets else rows
         machine.refresh(name)
+    elif machine.world.reduce(piece.complete, min):
+        layout.fill(space, array, piece.assembled())
     else:
         slots = layout.slots(space)
         array[slots.rows] = fetch(machine.world, piece, slots.ids)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import mmap
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,14 @@ class Source:
         around = self._checked(tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in places))
         return np.asarray(around[tuple(axis - axis.min() for axis in places)])
 
+    def read_into(self, rows: NDArray[Any], box: tuple[slice, ...]) -> None:
+        """Copy a box a slab at a time, so that neither the pages of a file nor a function's arrays pile up."""
+        first, step = box[0].start, max(1, _SLAB // max(1, math.prod((*self.shape[1:], *self.row))))
+        for start in range(0, len(rows), step):
+            slab = slice(first + start, first + min(start + step, len(rows))), *box[1:]
+            rows[start : start + step] = self.read(slab) if self.array is None else self.array[slab]
+            self.release()
+
     def _checked(self, block: Block) -> NDArray[Any]:
         expected = (*block_shape(block), *self.row)
         rows = np.asarray(self.function(block), self.dtype) if math.prod(expected) else np.zeros(expected, self.dtype)
@@ -123,10 +131,7 @@ class ArraySource(Source):
             return self._rows(block)
         rows = np.empty((*block_shape(block), *self.row), self.dtype)
         if isinstance(block, tuple):
-            step = max(1, _SLAB // self.array[0].size)
-            for start in range(0, len(rows), step):
-                rows[start : start + step] = self.array[block][start : start + step]
-                mapping.madvise(mmap.MADV_DONTNEED)
+            self.read_into(rows, block)
             return rows
         ids, step = block.reshape(-1), max(1, _SLAB // math.prod(self.row))
         slabs = (ids // step).astype(np.min_scalar_type(math.prod(self.shape) // step))
@@ -163,6 +168,10 @@ class Piece:
         return self.rows.shape[len(block_shape(self.block)) :]
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.rows.dtype
+
+    @property
     def complete(self) -> bool:
         return math.prod(block_shape(self.block)) == math.prod(self.shape)
 
@@ -172,8 +181,46 @@ class Piece:
 
     def assembled(self) -> NDArray[Any]:
         """The whole array, of a complete piece."""
-        if isinstance(self.block, tuple):
-            return self.rows
-        array = np.empty((*self.shape, *self.row), self.rows.dtype)
+        return self.rows if isinstance(self.block, tuple) else self._placed()
+
+    def _placed(self) -> NDArray[Any]:
+        array = np.empty((*self.shape, *self.row), self.dtype)
         self.place(array)
         return array
+
+
+def _patched_ids(piece: Patchwork) -> Block:
+    return np.concatenate([first + block_ids(box.block, box.shape).reshape(-1) for first, box in piece.boxes])
+
+
+def _patched_rows(piece: Patchwork) -> NDArray[Any]:
+    return np.concatenate([box.rows.reshape(-1, *box.row) for _, box in piece.boxes])
+
+
+@dataclass(frozen=True)
+class Patchwork(Piece):
+    """A piece of a lattice's edges: for each direction, its first row and a box of it. Saving it needs no ids."""
+
+    block: Block = field(init=False, default=property(_patched_ids))  # type: ignore[assignment]
+    rows: NDArray[Any] = field(init=False, default=property(_patched_rows))  # type: ignore[assignment]
+    boxes: Sequence[tuple[int, Piece]] = ()
+
+    @property
+    def row(self) -> tuple[int, ...]:
+        return self.boxes[0][1].row
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.boxes[0][1].dtype
+
+    @property
+    def complete(self) -> bool:
+        return all(box.complete for _, box in self.boxes)
+
+    def place(self, array: NDArray[Any]) -> None:
+        flat = array.reshape(math.prod(self.shape), *self.row)
+        for first, box in self.boxes:
+            box.place(flat[first : first + math.prod(box.shape)].reshape(*box.shape, *self.row))
+
+    def assembled(self) -> NDArray[Any]:
+        return self._placed()

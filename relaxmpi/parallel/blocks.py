@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.sources import Source, block_ids
+from relaxmpi.model.sources import ArraySource, Patchwork, Piece, Source, block_ids, whole
 from relaxmpi.parallel.layout import Cut, Ids, Layout, Phase
 from relaxmpi.parallel.partition import block_owner
 from relaxmpi.parallel.tiles import Tiling
@@ -186,12 +186,31 @@ class BlockLayout(Layout):
                 yield direction, local, remote
 
     def read_edges(self, source: Source) -> NDArray[Any]:
+        rows = np.zeros((self.local_edges, *source.row), source.dtype)
+        self._read_edges_into(rows, source)
+        return rows
+
+    def _read_edges_into(self, array: NDArray[Any], source: Source) -> None:
         lattice = self.lattice
-        rows = np.zeros((len(lattice.directions), *self.padded, *source.row), source.dtype)
+        rows = array.reshape(len(lattice.directions), *self.padded, *source.row)
         for direction, local, remote in self._edge_boxes():
             part = source.part(lattice.edge_starts[direction], lattice.edge_shapes[direction])
-            rows[direction][local] = part.read(remote)
-        return rows.reshape(self.local_edges, *source.row)
+            part.read_into(rows[direction][local], remote)
+
+    def fill(self, space: str, array: NDArray[Any], whole: NDArray[Any]) -> None:
+        self._read_edges_into(array, ArraySource(whole))
+
+    def piece(self, space: str, array: NDArray[Any]) -> Piece:
+        """Both ranks of a cut edge know all that it holds, so the one with its first node reports it."""
+        lattice, ends, boxes = self.lattice, self.global_shape(space)[1:], []
+        rows = array.reshape(len(lattice.directions), *self.padded, *ends, *array.shape[1:])
+        for direction, block in enumerate(lattice.edge_blocks):
+            limits = np.array([(axis.start, axis.stop) for axis in block]).T
+            firsts = self.box.clip(*limits)
+            local, remote = (tuple(map(slice, *(firsts - start).tolist())) for start in (self.origin, limits[0]))
+            box = Piece((*lattice.edge_shapes[direction], *ends), (*remote, *whole(ends)), rows[direction][local])
+            boxes.append((lattice.edge_starts[direction] * math.prod(ends), box))
+        return Patchwork(self.global_shape(space), boxes)
 
     def edge_slots(self) -> tuple[Ids, Ids, NDArray[np.bool_]]:
         lattice = self.lattice

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.sources import Block, Source
+from relaxmpi.model.sources import ArraySource, Block, Piece, Source
 from relaxmpi.parallel.halo import Transfers
 
 Ids = NDArray[np.int64]
@@ -92,6 +92,16 @@ class Layout(ABC):
             return Slots(slots, edges, owned[:, 0])
         rows, ids = ((2 * each[:, None] + np.arange(2)).reshape(-1) for each in (slots, edges))
         return Slots(rows, ids, owned.reshape(-1))
+
+    def piece(self, space: str, array: NDArray[Any]) -> Piece:
+        """The rows that this rank reports of a field on edges, ports or members."""
+        slots = self.slots(space)
+        return Piece(self.global_shape(space), slots.ids[slots.owned], array.take(slots.rows[slots.owned], axis=0))
+
+    def fill(self, space: str, array: NDArray[Any], whole: NDArray[Any]) -> None:
+        """Take this rank's rows of such a field from all of them, which may lie in a file."""
+        slots = self.slots(space)
+        array[slots.rows] = ArraySource(whole, len(self.global_shape(space))).read(slots.ids)
 
     def transfers(self, space: str) -> tuple[Transfers, Transfers]:
         """What this rank sends, and what it receives."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.result import Result
-from relaxmpi.model.sources import ArraySource, Block, Piece, block_ids, whole
+from relaxmpi.model.sources import ArraySource, Block, Patchwork, Piece, block_ids, block_shape, whole
 from relaxmpi.model.storage import write_header
-from relaxmpi.parallel.directory import Directory, turns
+from relaxmpi.parallel.directory import Directory
 from relaxmpi.parallel.world import World
 
-_WRITE_BYTES = 1 << 26
+_WRITE_BYTES = 1 << 25
 
 
 def gather(world: World, piece: Piece, *, everywhere: bool = False) -> Piece:
@@ -28,7 +28,7 @@ def gather(world: World, piece: Piece, *, everywhere: bool = False) -> Piece:
     if world.comm is None:
         return piece
     with world.together():
-        array = np.empty((*piece.shape, *piece.row), piece.rows.dtype) if world.rank == 0 else None
+        array = np.empty((*piece.shape, *piece.row), piece.dtype) if world.rank == 0 else None
     if array is None:
         world.comm.send(piece, 0)
     else:
@@ -68,59 +68,67 @@ def fetch(world: World, piece: Piece, wanted: Block) -> NDArray[Any]:
     return directory.look_up(directory.collect(*_flat(piece)), block_ids(wanted, piece.shape))
 
 
-def _runs(world: World, piece: Piece) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """The piece as stretches of rows that are consecutive in the file: the first id of each, and their rows."""
-    block, boxes = piece.block, world.reduce(isinstance(piece.block, tuple), min)
-    if world.reduce(piece.complete, min):
-        return np.zeros(int(world.rank == 0), np.int64), piece.assembled().reshape(1, -1)
-    if not boxes or not isinstance(block, tuple):
-        directory = Directory(world, math.prod(piece.shape))
-        return np.array([directory.start]), directory.collect(*_flat(piece))[None]
-    starts = block_ids((*block[:-1], slice(block[-1].start, block[-1].start + 1)), piece.shape).reshape(-1)
-    return starts, piece.rows.reshape(len(starts), math.prod(piece.rows.shape[len(block) - 1 :]))
+def _boxes(world: World, piece: Piece) -> Sequence[tuple[int, Piece]]:
+    """What this rank writes: boxes, each of an array that starts at some row of the file."""
+    boxed = isinstance(piece, Patchwork) or isinstance(piece.block, tuple)
+    if world.size > 1 and world.reduce(piece.complete, min):
+        return _boxes(World(), piece) if world.rank == 0 else []
+    if world.reduce(boxed, min):
+        return piece.boxes if isinstance(piece, Patchwork) else [(0, piece)]
+    home = Directory(world, math.prod(piece.shape))
+    return [(home.start, Piece((home.count,), whole((home.count,)), home.collect(*_flat(piece))))]
 
 
-def _write_alone(path: Path, piece: Piece) -> None:
-    source = ArraySource(piece.assembled())
-    with open(path, "r+b") as file:
-        write_header(file, source.array.shape, source.dtype)
-        for slab in source.slabs():
-            file.write(np.ascontiguousarray(source.read(slab)).reshape(-1).view(np.uint8).data)
+def _runs(first: int, box: Piece) -> Iterator[tuple[list[int], NDArray[np.uint8]]]:
+    """A bounded part at a time: the rows at which stretches of equal length start in the file, and their bytes."""
+    assert isinstance(box.block, tuple)
+    block, sizes = list(box.block), block_shape(box.block)
+    if box.rows.nbytes > _WRITE_BYTES and max(sizes) > 1:
+        axis = next(axis for axis, size in enumerate(sizes) if size > 1)
+        start = block[axis].start
+        for rows in np.array_split(box.rows, 2, axis):
+            block[axis], start = slice(start, start + rows.shape[axis]), start + rows.shape[axis]
+            yield from _runs(first, Piece(box.shape, tuple(block), rows))
+    elif box.rows.size:
+        cut = max((axis for axis, size in enumerate(sizes) if size < box.shape[axis]), default=0)
+        corners = (*block[:cut], *(slice(axis.start, axis.start + 1) for axis in block[cut:]))
+        starts = first + block_ids(corners, box.shape).reshape(-1)
+        yield starts.tolist(), np.ascontiguousarray(box.rows).reshape(len(starts), -1).view(np.uint8)
 
 
 def write(world: World, path: Path, piece: Piece) -> None:
-    """Write one .npy file through MPI-IO, each rank its own rows."""
-    row_bytes = piece.rows.itemsize * math.prod(piece.row)
+    """Write one .npy file through MPI-IO, each rank its own rows, in parts so small that no count nears 2^31."""
+    row_bytes = piece.dtype.itemsize * math.prod(piece.row)
 
     def create() -> int:
         path.unlink(missing_ok=True)  # the old file may be mapped into memory
         with open(path, "wb") as file:
-            write_header(file, (*piece.shape, *piece.row), piece.rows.dtype)
+            write_header(file, (*piece.shape, *piece.row), piece.dtype)
             if hasattr(os, "posix_fallocate"):  # a full disk then fails here, and not inside a collective write
                 os.posix_fallocate(file.fileno(), 0, file.tell() + row_bytes * math.prod(piece.shape))
             return file.tell()
 
     header = world.on_root(create)
+    parts = (part for box in _boxes(world, piece) for part in _runs(*box))
     if world.comm is None:
-        _write_alone(path, piece)
+        with open(path, "r+b") as alone:
+            for starts, runs in parts:
+                for start, run in zip(starts, runs, strict=True):
+                    alone.seek(header + start * row_bytes)
+                    alone.write(run.data)
         return
     from mpi4py import MPI
 
-    starts, runs = _runs(world, piece)
-    run_bytes = runs[:1].nbytes if len(starts) else 0
-    file = MPI.File.Open(world.comm, str(path), MPI.MODE_WRONLY)
+    with world.together(), _as_os_error(path):
+        file = MPI.File.Open(world.comm, str(path), MPI.MODE_WRONLY)
     try:
-        # Short runs go several at a time, and long ones in parts, so no count comes near 2^31.
-        for part in turns(world, run_bytes, _WRITE_BYTES):
-            length = part.stop - part.start
-            for turn in turns(world, len(starts), max(1, _WRITE_BYTES // max(world.reduce(length, max), 64))):
-                places = (starts[turn] * row_bytes + part.start).tolist() if length else []
-                data = np.ascontiguousarray(runs[turn]).reshape(len(places), -1).view(np.uint8) if places else None
-                view = MPI.BYTE.Create_hindexed_block(length or 1, places or [0]).Commit()
-                file.Set_view(header, MPI.BYTE, view)
-                with world.together(), _as_os_error(path):
-                    file.Write_all([b"" if data is None else np.ascontiguousarray(data[:, part]), MPI.BYTE])
-                view.Free()
+        while world.reduce((part := next(parts, None)) is not None, max):
+            starts, runs = part or ([0], np.zeros((0, 1), np.uint8))
+            view = MPI.BYTE.Create_hindexed_block(runs.shape[1], [start * row_bytes for start in starts]).Commit()
+            file.Set_view(header, MPI.BYTE, view)
+            with world.together(), _as_os_error(path):
+                file.Write_all([runs, MPI.BYTE])
+            view.Free()
         with world.together(), _as_os_error(path):
             file.Sync()
     finally:

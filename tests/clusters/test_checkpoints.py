@@ -76,7 +76,7 @@ def test_resume_needs_only_the_folder_and_repeats_no_saved_round(tmp_path, rule,
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("graph", [rx.Lattice((13, 11)), rx.Lattice((9, 8), periodic=True), random_graph(60, 150)])
-@pytest.mark.parametrize("rule", ["trws", "rhz"])
+@pytest.mark.parametrize("rule", ["trws", "bp"])
 def test_from_several_ranks_to_one_and_back(mpi_tmp_path, graph, rule):
     world, problem = world_of(), problem_on(graph)
     expected = rx.solve(problem, rule, comm=World(), **FIXED)
@@ -195,3 +195,16 @@ def test_a_gathered_result_is_saved_with_its_messages(mpi_tmp_path):
     world_of().barrier()
     expected = rx.solve(problem_on(), "trws", comm=World(), **FIXED)
     np.testing.assert_array_equal(rx.load_result(mpi_tmp_path).messages, expected.messages)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("rule", ["trws", "bp"])
+@pytest.mark.parametrize(
+    "graph", [rx.Lattice((13, 11)), rx.Lattice((2, 1)), rx.Lattice((9, 8), periodic=True), rx.Lattice((4, 3, 5))]
+)
+def test_a_lattice_saves_the_messages_of_the_same_graph_as_lists(mpi_tmp_path, graph, rule):
+    problem, lists = problem_on(graph), np.arange(graph.num_nodes) % world_of().size
+    rx.solve(problem, rule, gather=False, **FIXED).save(mpi_tmp_path)
+    expected = rx.solve(problem, rule, partition=lists, **FIXED).messages
+    if expected is not None:
+        np.testing.assert_array_equal(np.load(mpi_tmp_path / "messages.npy"), expected)

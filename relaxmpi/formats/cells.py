@@ -48,9 +48,12 @@ def delimiter_of(text: str) -> str:
     lines = [re.sub(r'"[^"]*"', "x", line.strip()) for line in lines or text[:9999].split("\n")]
     for mark in "\t;,|":
         if 2 * sum(mark in line for line in lines) > len(lines):
-            numbers = all(NUMBER.fullmatch(word) for word in lines[-1].split())
-            spaced = " " in lines[-1] and not re.search(r",\s|\s,", lines[-1])
-            return " " if numbers and (spaced if mark == "," else mark == "\t" and "\t\t" not in text[:99]) else mark
+            numbers = [line for line in lines if all(map(NUMBER.fullmatch, line.partition(" #")[0].split()))]
+            if mark == "\t":
+                spaced = any(mark not in line or " " in line or "\t\t" in line for line in numbers)
+            else:
+                spaced = mark == "," and " " in lines[-1] and not re.search(r",\s|\s,", lines[-1])
+            return " " if spaced and numbers[-1:] == lines[-1:] else mark
     return " "
 
 

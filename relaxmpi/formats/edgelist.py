@@ -25,6 +25,8 @@ _ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
 _SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vertex|id)(id)?[1a]")
 _TARGET = re.compile(_ROLE.format("target|tgt|dst|dest|destination|to|end") + "|(node|vertex|id)(id)?[2b]")
 _WEIGHT = re.compile("(edge)?weights?")
+_UNIT = re.compile(r"|-+|\[[^][]*\]")
+_TOTAL = re.compile("(grand)?(total|sum)s?")
 _NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
 
 
@@ -66,7 +68,8 @@ def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: b
     for place, (number, cells) in enumerate(rows[:20] if header is not False else ()):
         source, target = _find(_SOURCE, cells), _find(_TARGET, cells)
         if source is not None and target is not None and (place == 0 or not _could_be_edges(rows[:place], cells)):
-            return _Layout(delimiter, number, len(cells), [source, target], cells)
+            units = [line for line, row in rows[place + 1 : place + 2] if all(map(_UNIT.fullmatch, row))]
+            return _Layout(delimiter, max([number, *units]), len(cells), [source, target], cells)
     notes, width = [], Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     while len(rows) > 1 and len(rows[0][1]) == 1 < width and not NUMBER.fullmatch(rows[0][1][0]):
         notes, rows = [f"the title on line {rows[0][0]} left out"], rows[1:]
@@ -75,6 +78,8 @@ def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: b
     indexed = not cells[0] and len(cells) > 2 and not any(map(NUMBER.fullmatch, cells))  # as pandas writes it
     ends = [1, 2] if indexed else filled[:2] if len(filled) > 1 else [0, 1]
     if header or (header is None and _is_header(rows, text, tabular)):
+        if _find(_WEIGHT, cells) in ends:
+            raise Fault(f"an edge needs two columns of nodes before its weight, not {quoted(' '.join(cells))}", number)
         notes += [f"line {number}, {quoted(delimiter.join(cells))}, taken for a header"] * (header is None)
         return _Layout(delimiter, number, max(width, len(cells), 2), ends, cells, notes)
     return _Layout(delimiter, number - 1, max(width, 2), ends, notes=notes)
@@ -82,7 +87,7 @@ def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: b
 
 def _could_be_edges(rows: list[Row], titles: list[str]) -> bool:
     """A graph of steps may well have an edge from "start" to "end"."""
-    return all(len(cells) == len(titles) for _, cells in rows)
+    return _find(_WEIGHT, titles) is None and all(len(cells) == len(titles) and all(cells) for _, cells in rows)
 
 
 def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int | None:
@@ -174,6 +179,9 @@ def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
             raise Fault(f"expected {layout.width} values, not the {len(cells)} of {quoted(' '.join(cells))}", number)
         cells += [""] * (needed - len(cells))
         if not (cells[source] and cells[target]):
+            if _TOTAL.fullmatch(plain_title(cells[source] + cells[target])) and next(rows, None) is None:
+                layout.notes.append(f"the total on line {number} left out")
+                break
             raise Fault(f"an edge needs two nodes, not {quoted(' '.join(cells).strip())}", number)
         for name in (cells[source], cells[target]):
             if name not in position:

@@ -51,7 +51,7 @@ def natural_names(words: Sequence[str]) -> list[Any]:
         return list(map(int, words))
     if all(map(is_whole, words)):
         return [int(float(unicodedata.normalize("NFKC", word))) for word in words]
-    return [word if word.isascii() else unicodedata.normalize("NFC", word) for word in words]
+    return [word if word.isascii() else unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in words]
 
 
 def is_whole(word: str) -> bool:

@@ -176,7 +176,7 @@ def read_metis(text: str) -> Listing:
     check_count(nodes, len(counts), "nodes", header[0])
     names = range(1, nodes + 1)
     if (odd := (counts < leading) | ((counts - leading) % stride > 0)).any():
-        raise Fault(f"the line lacks a weight that the header's format {code} asks for", places[odd.argmax()])
+        raise Fault(f"the line lacks a weight that the header's format {code} asks for", places[int(odd.argmax())])
     if leading:
         values = values[np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts) >= leading]
     ports = values.reshape(-1, stride)

@@ -125,6 +125,7 @@ def test_numbered_formats_keep_a_node_on_no_edge(load, name, content):
         "\ufeffMy network\n\nFrom;To;Weight;\r\nZoë ; New York;1,5;\r\n;;;\r\nBob;Zoë;1 200;\r\n",
         "Weight\tyear\tTarget\tSource\n1.5\t1999\tNew York\tZoë\n1.2e3\t2001\tZoë\tBob\n".encode("utf-16"),
         'Zoë "New York" 1.5 # a remark\n% more\n  Bob   Zoe\u0308  1200',
+        "Who,,How much\nsource,target,weight\n,,[kg]\nZoë,New\xa0York,1.5\nBob,Zoë,1200\nTotal,,1201.5\n",
         ',who,whom,calls\n0,"Zoë","New York",1.5\n1,Bob,Zoë,"1,200.0"\n',
     ],
 )
@@ -138,6 +139,7 @@ def test_one_table_as_people_save_it(load, content):
         ("2 0\n1 2\n", None),
         ("# ids\n30\t10\n20\t30\n", [10, 20, 30]),
         ("3.000000000000000000e+01 1.000000000000000000e+01\n", [10, 30]),
+        ("My report\t\n\t\nfrom\tto\n-\t-\n1\t2\n2\t3\n3\t1\n", [1, 2, 3]),
         ("007 7\n7 8\n", ["007", "7", "8"]),
         ("1 99999999999999999999\n", ["1", "99999999999999999999"]),
         ("a b\nb c\nstart end\n", ["a", "b", "c", "start", "end"]),
@@ -188,6 +190,7 @@ def test_gml_may_repeat_edges_and_lack_labels(load):
         ("a.txt", "1 2\n2 3\n3", "line 3: an edge needs two nodes"),
         ("a.csv", "1,2\n2,3\n#REF!,4\n", "line 3: '#REF!' marks a missing value"),
         ("a.csv", "a,b,1\nb,c,2\nc,d,nan\n", "line 3: the weight 'nan'"),
+        ("a.csv", "source,weight\na,1\nb,2\n", "line 1: an edge needs two columns of nodes"),
         ("a.csv", "a;b;1,234\n", "decimals or thousands"),
         ("a.csv", "a,b\nb,é\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("a.gml", "graph [ node [ id 1 ]", "not a whole GML file"),

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +19,10 @@ from relaxmpi.engine.exchange import Exchange
 from relaxmpi.engine.inputs import Inputs
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.tally import Tally
+from relaxmpi.hardware.design import Design
+from relaxmpi.hardware.operations import Polynomial, count_operations
 from relaxmpi.model.errors import InputError
-from relaxmpi.parallel.layout import Ids, Layout
+from relaxmpi.parallel.layout import Ids, Layout, Phase
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.processor import Node
 from relaxmpi.rules.records import Records
@@ -28,17 +32,22 @@ from relaxmpi.vector.code import Code
 from relaxmpi.vector.kernel import Kernel, aligned_zeros
 from relaxmpi.vector.sets import set_storage
 
+NodeType = Callable[[Code, Build, Site], Node]
 _traced: dict[Hashable, Kernel] = {}
+_counted: WeakKeyDictionary[Kernel, dict[Hashable, Polynomial]] = WeakKeyDictionary()
 
 
 class Machine:
     """Everything here is collective."""
 
+    has_hidden_state = False  # besides the fields, such as messages under way
+
     def __init__(
         self, rule: Rule, inputs: Inputs, layout: Layout, world: World, clock: Clock, options: Options
     ) -> None:
         self.rule, self.layout, self.world, self.clock, self.options = rule, layout, world, clock, options
-        self.build, self.arguments = inputs.build, inputs.arguments
+        self.problem, self.build, self.arguments = inputs.problem, inputs.build, inputs.arguments
+        self.criteria: dict[str, dict[str, Any]] | None = None  # those of Ullman's that no round changes
         self.exchange, self.tally = Exchange(layout, world, clock), Tally(self.arguments)
         self.spaces = dict.fromkeys(["labels", "state", *(step.writes for step in rule.steps)], "node")
         if rule.messages:
@@ -65,38 +74,56 @@ class Machine:
         self.arguments.update({f"next.{name}": self.arguments[name] for name in doubled})
         self._signature = self.arguments.signature()
         self.clock.charge("setup")
+        self._trace_rule()
+        heard = set().union(*(kernel.heard for kernel in (*self.steps[0], *self.steps[1], self.observer)))
+        self.shared = [name for name, space in self.spaces.items() if space != "node" or name in heard]
+        self.arguments.update({f"next.{name}": self._empty_field(name) for name in doubled if name in self.shared})
+
+    def _trace_rule(self) -> None:
         self.steps = [
             [self._trace(passes.Update(s.function, s.writes), True, measuring, s.backward) for s in self.rule.steps]
             for measuring in (False, True)
         ]
         self.observer = self._trace(passes.Observe(self.rule.observe, self.rule.form))
-        heard = set().union(*(kernel.heard for kernel in (*self.steps[0], *self.steps[1], self.observer)))
-        self.shared = [name for name, space in self.spaces.items() if space != "node" or name in heard]
-        self.arguments.update({f"next.{name}": self._empty_field(name) for name in doubled if name in self.shared})
 
     def _trace(
         self, work: passes.Pass, ordered: bool = False, measuring: bool = True, backward: bool = False
     ) -> Kernel:
+        return self._trace_for(Node, self._signature, work, ordered, measuring, backward)
+
+    def _trace_for(
+        self,
+        node_type: NodeType,
+        signature: Hashable,
+        work: passes.Pass,
+        ordered: bool,
+        measuring: bool,
+        backward: bool,
+    ) -> Kernel:
         build = replace(self.build, measuring=measuring, backward=backward)
-        key = (work, build, ordered, self.layout.wiring, self._signature)
+
+        def body(code: Code, site: Site) -> Records:
+            node = node_type(code, build, site)
+            work(node)
+            return node.records
+
+        key = (work, node_type, build, ordered, self.layout.wiring, signature)
         kernels = _traced if work.reusable else self._kernels
         if key not in kernels:
             try:
-                kernels[key] = template.trace(
-                    self._body(work, build), build, self.layout.wiring, self.arguments, ordered=ordered
-                )
+                kernels[key] = template.trace(body, build, self.layout.wiring, self.arguments, ordered=ordered)
             except Exception as error:
                 raise _mistake(self.rule, error) from error
         return kernels[key]
 
-    @staticmethod
-    def _body(work: passes.Pass, build: Build) -> template.Body:
-        def body(code: Code, site: Site) -> Records:
-            node = Node(code, build, site)
-            work(node)
-            return node.records
-
-        return body
+    @cached_property
+    def design(self) -> Design:
+        """Not collective."""
+        first, *others = steps = self.steps[0]
+        known, sizes = _counted.setdefault(first, {}), [group.size for group in self.problem.hyperedges]
+        if (key := tuple(others)) not in known:
+            known[key] = count_operations(self.rule, self.build, self.arguments.values, sizes)
+        return Design(self.problem, self.rule, self.build, steps, known[key])
 
     def _ready(self, kernel: Kernel) -> None:
         """Rank 0 compiles first, so that the others find the kernel in the cache."""
@@ -120,33 +147,34 @@ class Machine:
                 self.arguments.swap(name, f"next.{name}")
 
     def run_round(self, number: int, measuring: bool) -> None:
-        arguments, exchange, clock = self.arguments, self.exchange, self.clock
-        arguments["round"] = number
+        self.arguments["round"] = number
         for position, (step, kernel) in enumerate(zip(self.rule.steps, self.steps[measuring], strict=True)):
             self._ready(kernel)
-            arguments["step"] = position
+            self.arguments["step"] = position
             written = {n: key for n in self.shared for key in (n, f"next.{n}") if key in kernel.written}
             for phase in self.layout.phases[:: -1 if step.backward else 1]:
-                arguments["phase"] = phase.number
-                halos = [
-                    (
-                        exchange.halo(name, self.spaces[name], arguments[key], phase.number, step.backward),
-                        arguments[key],
-                    )
-                    for name, key in written.items()
-                ]
-                moving = [pair for pair in halos if not pair[0].empty]
-                self._visit(kernel, phase.boundary)
-                if moving and self.options.overlap:
-                    clock.charge("compute")
-                    exchange.begin(moving)
-                self._visit(kernel, phase.interior)
-                clock.charge("compute")
-                if moving:
-                    if not self.options.overlap:
-                        exchange.begin(moving)
-                    exchange.end(moving)
+                self._run_phase(kernel, position, phase, written)
             self._swap(kernel)
+
+    def _run_phase(self, kernel: Kernel, step: int, phase: Phase, written: dict[str, str]) -> None:
+        """`written` has the argument that takes the new values of each shared field."""
+        arguments, exchange, backward = self.arguments, self.exchange, self.rule.steps[step].backward
+        arguments["phase"] = phase.number
+        halos = [
+            (exchange.halo(name, self.spaces[name], arguments[key], phase.number, backward), arguments[key])
+            for name, key in written.items()
+        ]
+        moving = [pair for pair in halos if not pair[0].empty]
+        self._visit(kernel, phase.boundary)
+        if moving and self.options.overlap:
+            self.clock.charge("compute")
+            exchange.begin(moving)
+        self._visit(kernel, phase.interior)
+        self.clock.charge("compute")
+        if moving:
+            if not self.options.overlap:
+                exchange.begin(moving)
+            exchange.end(moving)
 
     def visit_all(self, work: passes.Pass | Kernel, phase: str) -> None:
         """One visit to every node, outside the schedule. `phase` is where its time is counted."""

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from relaxmpi.engine.clock import PHASES
 from relaxmpi.engine.machine import Machine
+from relaxmpi.engine.ullman import Ending, ullman
 from relaxmpi.model.sources import block_shape
 
 
-def measure_run(machine: Machine, costs: NDArray[np.float64], reductions: int) -> dict[str, Any]:
+def measure_run(
+    machine: Machine, costs: NDArray[np.float64], reductions: int, ending: Ending = (0, "", {})
+) -> dict[str, Any]:
     """Collective. `costs` has the seconds, bytes and messages of each round. Only rank 0 gets the list `by_rank`."""
     layout, world = machine.layout, machine.world
     own = {
@@ -25,7 +28,8 @@ def measure_run(machine: Machine, costs: NDArray[np.float64], reductions: int) -
     }
     ranks: list[dict[str, Any]] = world.gather(own)
     by_rank = [{name: rank[name] for name in ("nodes", "bytes_to", "seconds")} for rank in ranks]
-    return world.on_root(lambda: _summed_up(machine, ranks, costs, reductions)) | {"by_rank": by_rank}
+    summed = world.on_root(lambda: _summed_up(machine, ranks, costs, reductions))
+    return summed | {"ullman": ullman(machine, len(costs), reductions, ending), "by_rank": by_rank}
 
 
 def _summed_up(

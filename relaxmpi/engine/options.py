@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from relaxmpi.hardware.machine import Hardware
 from relaxmpi.model.errors import InputError
 from relaxmpi.rules.rule import Row
 
@@ -50,6 +51,8 @@ class Options:
             raise InputError(f"dtype must be float32 or float64, not {self.dtype!r}")
         if self.schedule == "coloured":
             object.__setattr__(self, "schedule", "colored")
+        if self.hardware is not None:
+            object.__setattr__(self, "hardware", Hardware.of(self.hardware))
 
     def _check(self, name: str, kind: type, least: int) -> None:
         value = getattr(self, name)
@@ -62,6 +65,7 @@ class Options:
         given = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "progress"}
         given["init"] = None if self.init is None else "result" if hasattr(self.init, "pieces") else "labels"
         given["partition"] = "given" if np.size(self.partition) > 3 else np.asarray(self.partition).tolist()
+        given["hardware"] = None if self.hardware is None else self.hardware.described(brief=True)
         given["truth"] = None if self.truth is None else "given"
         given["dtype"] = None if self.dtype is None else np.dtype(self.dtype).name
         return given

@@ -26,6 +26,11 @@ class Tally:
                 self.arguments[name] = np.zeros(shape, dtype)
             self.used[name] = self.arguments[name]
 
+    def raise_peak(self, name: str, size: Any) -> None:
+        """Take part in a peak that a kernel records, with a NumPy float of the kernel's type."""
+        array = self.used[f"peak:{name}"]
+        array[0] = max(array[0], size.view(array.dtype))
+
     def take(self, name: str) -> int:
         """This rank's value, as an integer, leaving zero behind."""
         array = self.used.pop(name)

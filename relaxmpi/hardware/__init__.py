@@ -1,0 +1,1 @@
+"""The simulated machine: words, links, clocks, faults, arrays and costs."""

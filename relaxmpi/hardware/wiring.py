@@ -1,0 +1,168 @@
+"""The simulated machine's links, as one rank holds them: every link into one of its own nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.problem import Problem
+from relaxmpi.parallel.blocks import BlockLayout
+from relaxmpi.parallel.layout import Ids, Layout, Slots
+from relaxmpi.parallel.lists import ListLayout
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Wires:
+    """One entry per link, by rising `row`. The links along edges come first, then those inside hyperedges."""
+
+    row: Ids  # of its register
+    key: Ids  # global: E * (the receiver's end) + edge, and after those the hyperedges' links
+    sender: Ids  # a node row, as is the receiver
+    receiver: Ids
+    message: Ids  # the row of the sender's messages that it carries
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+
+@dataclass(frozen=True)
+class Wiring:
+    wires: Wires
+    along_edges: int  # how many of the wires
+    registers: int  # rows, some of them unused
+    total: int  # links on all ranks
+    arguments: dict[str, int]
+
+    @property
+    def slots(self) -> Slots:
+        return Slots(self.wires.row, self.wires.key, np.ones(len(self.wires), np.bool_))
+
+
+def kept(layout: Layout, key: Hashable, compute: Callable[[], T]) -> T:
+    """Something that depends on the layout alone, computed once for all runs on it."""
+    if key not in layout.plans:
+        layout.plans[key] = compute()
+    found: T = layout.plans[key]
+    return found
+
+
+def _coordinates(layout: BlockLayout) -> tuple[Ids, ...]:
+    axes = zip(layout.origin, layout.padded, layout.shape, strict=True)
+    return np.ix_(*((start + np.arange(length)) % size for start, length, size in axes))
+
+
+def row_ids(layout: Layout, space: str = "node") -> Ids:
+    """The global id of every row, ghosts included."""
+
+    def compute() -> Ids:
+        if space != "node":
+            ids, slots = np.zeros(layout.size(space), np.int64), layout.slots(space)
+            ids[slots.rows] = slots.ids
+            return ids
+        if isinstance(layout, BlockLayout):
+            return np.asarray(np.ravel_multi_index(_coordinates(layout), layout.shape)).reshape(-1)
+        assert isinstance(layout, ListLayout)
+        return layout.ids
+
+    return np.asarray(kept(layout, ("row ids", space), compute))
+
+
+def row_phases(layout: Layout) -> Ids:
+    """The colour of every node row, under the coloured schedule."""
+    if isinstance(layout, BlockLayout):
+        return layout.tiling.color(_coordinates(layout)).reshape(-1)
+    assert isinstance(layout, ListLayout)
+    return layout.phase
+
+
+def _edge_ends(layout: Layout, slots: Ids) -> tuple[Ids, Ids]:
+    if isinstance(layout, ListLayout):
+        return layout.edges[:, 0], layout.edges[:, 1]
+    direction, first = np.divmod(slots, max(layout.local_nodes, 1))
+    return first, first + layout.arguments["moves"][2 * direction + 1]
+
+
+def row_writers(layout: Layout, field: str) -> Ids:
+    """The node row that sends each row of messages."""
+    if field == "member_messages":
+        sizes = layout.wiring.hyperedge_sizes  # type: ignore[attr-defined]
+        return np.concatenate([layout.arguments[f"members{size}"].reshape(-1) for size in sizes])
+    writers, slots = np.zeros((layout.local_edges, 2), np.int64), layout.edge_slots()[0]
+    writers[slots] = np.column_stack(_edge_ends(layout, slots))
+    return writers.reshape(-1)
+
+
+def _wire(layout: Layout, problem: Problem) -> Wiring:
+    slots, edges, owned = layout.edge_slots()
+    ends, order, parts = _edge_ends(layout, slots), np.argsort(slots, kind="stable"), []
+    for side in (0, 1):
+        mine = order[owned[order, side]]
+        slot, key = slots[mine], side * layout.num_edges + edges[mine]
+        parts.append(
+            [side * layout.local_edges + slot, key, ends[1 - side][mine], ends[side][mine], 2 * slot + 1 - side]
+        )
+    along_edges, registers, total = sum(len(part[0]) for part in parts), 2 * layout.local_edges, 2 * layout.num_edges
+    arguments = {"link_stride": layout.local_edges}
+    for group, ids in zip(problem.hyperedges, layout.hyperedge_ids, strict=True):
+        assert isinstance(layout, ListLayout)
+        size, seated = group.size, layout.arguments[f"members{group.size}"].reshape(-1)
+        seat, position = np.divmod(np.flatnonzero(np.repeat(seated < layout.count, size - 1)), size - 1)
+        number, place = np.divmod(seat, size)
+        other = number * size + (place + position + 1) % size
+        row, key = (
+            first + s * (size - 1) + position for first, s in ((registers, seat), (total, ids[number] * size + place))
+        )
+        parts.append([row, key, seated[other], seated[seat], layout.arguments[f"first_row{size}"] + other])
+        arguments[f"first_link{size}"] = registers
+        registers, total = registers + seated.size * (size - 1), total + group.nodes.size * (size - 1)
+    columns = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
+    return Wiring(Wires(*columns), along_edges, registers, total, arguments)
+
+
+def wiring_of(layout: Layout, problem: Problem) -> Wiring:
+    return kept(layout, "wiring", lambda: _wire(layout, problem))
+
+
+class DegreeClasses(NamedTuple):
+    degrees: Ids  # the distinct rows of (edges, hyperedges of each size) among own nodes
+    counts: Ids
+    of_node: Callable[[], NDArray[Any]]  # the class of each own node, in the order of the layout's block
+
+
+def _block_classes(layout: BlockLayout) -> DegreeClasses:
+    """Rows of a block share their masks, so only those are counted."""
+    if not layout.extent.all():
+        return DegreeClasses(np.zeros((0, 1), np.int64), np.zeros(0, np.int64), lambda: np.zeros(0, np.uint8))
+    width = int(layout.extent[-1])
+    degrees, rows = (
+        np.bitwise_count(layout.arguments["masks"]).reshape(-1, width),
+        layout.arguments["row_masks"] // width,
+    )
+    most = int(degrees.max())
+    counts = np.bincount(rows, minlength=len(degrees)) @ np.array([np.bincount(d, minlength=most + 1) for d in degrees])
+    number = (np.cumsum(counts > 0) - 1).astype(np.uint8)
+    return DegreeClasses(np.flatnonzero(counts)[:, None], counts[counts > 0], lambda: number[degrees][rows].reshape(-1))
+
+
+def _list_classes(layout: ListLayout) -> DegreeClasses:
+    starts = ["port_starts", *(f"seat_starts{size}" for size in layout.wiring.hyperedge_sizes)]  # type: ignore[attr-defined]
+    columns = np.column_stack([np.diff(layout.arguments[name]) for name in starts])
+    classes: Ids = np.zeros(len(columns), np.int64)
+    for column in columns.T:
+        combined = classes * (column.max(initial=0) + 1) + column
+        classes = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
+    distinct = np.zeros((classes.max(initial=-1) + 1, len(starts)), np.int64)
+    distinct[classes] = columns
+    narrow = classes.astype(np.min_scalar_type(len(distinct)))
+    return DegreeClasses(distinct, np.bincount(classes), lambda: narrow)
+
+
+def degree_classes(layout: Layout) -> DegreeClasses:
+    compute: Any = _block_classes if isinstance(layout, BlockLayout) else _list_classes
+    return kept(layout, "degree classes", lambda: compute(layout))  # type: ignore[no-any-return]

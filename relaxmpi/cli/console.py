@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from relaxmpi.model.result import Result
     from relaxmpi.rules.rule import Row
 
-_TERMINAL = "RELAXMPI_TERMINAL_COLUMNS"
+TERMINAL = "RELAXMPI_TERMINAL_COLUMNS"
 _SHOWN = {
     "energy": "energy {:.9g}",
     "lower_bound": "bound {:.9g}",
@@ -30,7 +30,7 @@ _PRINTED_ROWS = 40
 def note_terminal() -> None:
     """A rank's stderr is a pipe, so the process that starts the ranks tells them of its terminal."""
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        os.environ[_TERMINAL] = str(shutil.get_terminal_size().columns)
+        os.environ[TERMINAL] = str(shutil.get_terminal_size().columns)
 
 
 class Progress:
@@ -39,7 +39,7 @@ class Progress:
     _line_is_open: ClassVar[bool] = False
 
     def __init__(self, clock: Callable[[], float] = perf_counter) -> None:
-        self._clock, self._columns = clock, int(os.environ.get(_TERMINAL, 0))
+        self._clock, self._columns = clock, int(os.environ.get(TERMINAL, 0))
         self._start = self._due = clock()
 
     def __call__(self, row: Row) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -17,19 +18,32 @@ COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 BAD_INPUT = 2
 
 
-def _overview() -> None:
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("relaxmpi", version("relaxmpi"))
+        raise typer.Exit
+
+
+def _overview(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
     """Label graphs as a machine of cooperating processors would. Start with: relaxmpi demo"""
 
 
-def _application(arguments: list[str]) -> typer.Typer:
+def application(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+    app.info.context_settings = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
     app.callback()(_overview)
     for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
-        app.command(name)(getattr(import_module(f"relaxmpi.cli.commands.{name}"), name))
+        command = getattr(import_module(f"relaxmpi.cli.commands.{name}"), name)
+        text = (inspect.getdoc(command) or "").replace("\n\nExample", "\n\n\b\nExample")  # unwrapped, to be pasted
+        app.command(name, help=text, short_help=text.partition("\n")[0])(command)
     return app
 
 
-def _with_optional_values(arguments: list[str]) -> list[str]:
+def with_optional_values(arguments: list[str]) -> list[str]:
     """Typer has no option whose value may be left out."""
     following = [*arguments[1:], "-"]
     return [
@@ -38,9 +52,9 @@ def _with_optional_values(arguments: list[str]) -> list[str]:
     ]
 
 
-def _run(arguments: list[str]) -> int:
+def run(arguments: list[str]) -> int:
     try:
-        return _application(arguments)(arguments, prog_name="relaxmpi", standalone_mode=False) or 0
+        return application(arguments)(arguments, prog_name="relaxmpi", standalone_mode=False) or 0
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer does not export the base class of its usage errors
             raise
@@ -56,7 +70,7 @@ def _run(arguments: list[str]) -> int:
 def main() -> None:
     note_terminal()
     try:
-        status = _run(_with_optional_values(sys.argv[1:]))
+        status = run(with_optional_values(sys.argv[1:]))
     except (InputError, OSError, MemoryError) as error:
         Progress.clear()
         shared_by = getattr(error, "shared_by", None)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders or study folders.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR", help="Run folders or study folders.")],
     out: Annotated[
         Path | None,
         Option(metavar="PATH", help="The page, or its folder; by default DIR for one and the current one for several."),

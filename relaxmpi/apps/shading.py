@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from relaxmpi.apps.agreement import connected_regions
 
 Array = NDArray[Any]
+_SHORTEST_RAMP, _RAMPS_PER_SIDE = 10, 40  # pixels, and in a large picture a part of its side
+_SHARE_OF_CONTRAST = 0.5  # what stands out most in a picture is an object, however blurred
 
 
 def _sums(groups: Array, rows: Array, count: int) -> Array:
@@ -35,23 +37,27 @@ def _crossings(regions: Array, planes: Array) -> tuple[Array, Array]:
     return np.concatenate(pairs), np.concatenate(steps)
 
 
-def join_shading(labels: Array, planes: Array, sharpness: float) -> Array:
-    """Join neighbours while the mean step across their border is under `sharpness` times their colours' difference.
+def join_shading(labels: Array, planes: Array) -> Array:
+    """Join two regions if their colours differ by a long ramp, and by little beside the contrast between the classes.
 
-    `planes` is (3, rows, columns). In each pass, every two regions that are each other's softest neighbour join, and
-    take the label of the larger.
+    The ramp's length is the difference of their mean colours over the mean step across their border. In each pass,
+    every two regions that are each other's softest neighbour join, and take the label of the larger.
     """
+    shortest = max(_SHORTEST_RAMP, labels.size**0.5 / _RAMPS_PER_SIDE)
     regions = connected_regions(labels)
     count, flat = int(regions.max()) + 1, regions.reshape(-1)
-    totals = np.column_stack([np.bincount(flat), _sums(flat, planes.reshape(3, -1).T, count)])
+    totals = np.column_stack([np.bincount(flat), _sums(flat, planes.reshape(len(planes), -1).T, count)])
     classes, leaders = np.empty(count, labels.dtype), np.arange(count)
     classes[flat] = labels.reshape(-1)
+    by_class = _sums(classes, totals, int(classes.max()) + 1)[np.unique(classes)]
+    means = by_class[:, 1:] / by_class[:, :1]
+    contrast = np.linalg.norm(means[:, None] - means, axis=2).max()
     pairs, steps = _borders(*_crossings(regions, planes), count)
     while True:
         gaps = np.diff((totals[pairs, 1:] / totals[pairs, :1]), axis=1)[:, 0]
         along = (steps[:, 1:] * gaps).sum(axis=1) / steps[:, 0]
         ratios = np.abs(along) / np.maximum(np.square(gaps).sum(axis=1), 1e-30)
-        soft = np.flatnonzero(ratios < sharpness)
+        soft = np.flatnonzero((ratios * shortest < 1) & (np.linalg.norm(gaps, axis=1) < _SHARE_OF_CONTRAST * contrast))
         if not len(soft):
             return np.asarray(classes[leaders][regions])
         ranked = pairs[soft[np.argsort(ratios[soft], kind="stable")]]

@@ -1,0 +1,86 @@
+"""Pictures as Ohta's three planes, and the maps of classes that go with them."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from relaxmpi.formats.images import open_raster, read_image
+from relaxmpi.model.checks import real_array, value_range
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.sources import whole
+from relaxmpi.vector.keyed import keyed_uniform
+
+__all__ = ["ohta"]
+Planes = NDArray[np.float32]  # (3, rows, columns), or one plane for grey
+MAX_CLASSES = 64
+_LARGEST = 1e12  # squares of larger values would overflow float32
+
+
+def ohta(rgb: ArrayLike) -> NDArray[Any]:
+    """(R + G + B) / 3, (R - B) / 2 and (2G - R - B) / 4 along the last axis, in the units given."""
+    array = real_array(rgb, "rgb")
+    red, green, blue = np.moveaxis(array, -1, 0).astype(np.result_type(array.dtype, np.float32))
+    return np.stack([(red + green + blue) / 3, (red - blue) / 2, (2 * green - red - blue) / 4], axis=-1)
+
+
+def picture(image: Any) -> NDArray[Any]:
+    """(rows, columns, 1 or 3) from a file or an array. Alpha is dropped, and equal channels count as grey."""
+    from_file = isinstance(image, str | PathLike)
+    array, name = (read_image(Path(image)), str(image)) if from_file else (real_array(image, "image"), "image")
+    if array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
+        raise InputError(f"{name} must be a grey or colour picture, not an array of shape {array.shape}")
+    array = array[..., None] if array.ndim == 2 else array[..., : 3 if array.shape[2] > 2 else 1]
+    value_range(array, (-_LARGEST, _LARGEST), name)
+    return array[..., :1] if all(np.array_equal(array[..., 0], other) for other in np.moveaxis(array, 2, 0)) else array
+
+
+def planes_of(pixels: NDArray[Any]) -> Planes:
+    if pixels.shape[2] == 1:
+        return np.ascontiguousarray(np.moveaxis(pixels, 2, 0), np.float32)
+    planes = np.empty((3, *pixels.shape[:2]), np.float32)
+    for top in range(0, len(pixels), 64):
+        planes[:, top : top + 64] = np.moveaxis(ohta(pixels[top : top + 64]), 2, 0)
+    return planes
+
+
+def blurred(plane: NDArray[Any], sigma: float) -> NDArray[Any]:
+    from scipy.ndimage import gaussian_filter
+
+    return np.asarray(gaussian_filter(plane, sigma, mode="nearest", truncate=3))
+
+
+def spread_sample(count: int, most: int) -> NDArray[np.int64]:
+    """All of range(count), or one number from each of `most` equal stretches: a fixed stride could hit a pattern."""
+    if count <= most:
+        return np.arange(count)
+    limits = np.arange(most + 1) * count // most
+    return limits[:-1] + (keyed_uniform(np.arange(most)) * np.diff(limits)).astype(np.int64)
+
+
+def class_map(given: Any, shape: tuple[int, ...], what: str) -> NDArray[Any]:
+    """A whole number per pixel, from a file or an array. Of a palette picture, the indices."""
+    raster = open_raster(given, what)
+    values = np.asarray(raster.values[whole(raster.values.shape)])
+    if values.shape[:2] != shape or values.shape[2:] > (4,) or values.ndim > 3:
+        raise InputError(f"{raster.name} has shape {values.shape}, but the image has {shape[0]} x {shape[1]} pixels")
+    if values.ndim == 3:
+        if (values[..., : 3 if values.shape[2] > 2 else 1] != values[..., :1]).any():
+            raise InputError(f"{raster.name} is in colour, but classes are numbers: save it as grey or with a palette")
+        values = values[..., 0]
+    value_range(values, (-(2**31), 2**31 - 1), raster.name)
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise InputError(f"{raster.name} holds {values[values % 1 != 0][0]:g}, but classes are whole numbers")
+    return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def classes_among(values: NDArray[Any], what: str) -> NDArray[Any]:
+    classes = np.unique(values)
+    if not 1 <= len(classes) <= MAX_CLASSES:
+        hint = ": JPEG or soft brushes blend the values, so use PNG and hard edges" if len(classes) else ""
+        raise InputError(f"{what} must hold 1 to {MAX_CLASSES} classes, not {len(classes)}{hint}")
+    return classes.astype(np.min_scalar_type(classes[-1]))

@@ -1,0 +1,38 @@
+"""The pictures of a segmentation's run folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.formats.images import write_image
+from relaxmpi.report.pictures import class_colors
+
+_LINE = (255, 235, 0)
+_PIXELS_PER_LINE_WIDTH = 1200
+
+
+def _eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = float(pixels.min()), float(pixels.max())
+    return np.rint((pixels.astype(np.float32) - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
+
+
+def write_regions(folder: Path, pixels: NDArray[Any], labels: NDArray[Any], classes: NDArray[Any]) -> None:
+    """input.png; overlay.png, with the boundaries; and labels.png, whose pixel values are the labels."""
+    shown, width = _eight_bits(pixels), 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
+    write_image(folder / "input.png", shown if shown.shape[2] == 3 else shown[..., 0])
+    overlay = np.broadcast_to(shown, (*labels.shape, 3)).copy()
+    overlay[width:][labels[width:] != labels[:-width]] = _LINE
+    overlay[:, width:][labels[:, width:] != labels[:, :-width]] = _LINE
+    write_image(folder / "overlay.png", overlay)
+    if labels.dtype == np.uint8:
+        palette = np.zeros((256, 3), np.uint8)
+        palette[classes] = class_colors(len(classes))[:-1]
+        write_image(folder / "labels.png", labels, palette)
+    elif labels.dtype == np.uint16:
+        write_image(folder / "labels.png", labels)

@@ -1,0 +1,186 @@
+"""Colour segmentation: labels and parameters are estimated in turn."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.agreement import misclassification
+from relaxmpi.apps.answers import positions_in, world_in
+from relaxmpi.apps.color_classes import first_labels
+from relaxmpi.apps.color_fields import ColorField, SegmentParameters, chosen_lines
+from relaxmpi.apps.colors import MAX_CLASSES, class_map, classes_among, picture, planes_of
+from relaxmpi.apps.shading import join_shading
+from relaxmpi.engine.options import Options
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import Result, whole_piece
+from relaxmpi.parallel.world import World
+from relaxmpi.rules.gibbs import gibbs
+from relaxmpi.rules.icm import icm
+from relaxmpi.rules.rule import Rule
+from relaxmpi.rules.trws import trws
+from relaxmpi.solvers.catalog import check_fit, find
+from relaxmpi.solvers.footprint import check_fits
+from relaxmpi.solvers.plan import Plan, carry_out
+from relaxmpi.solvers.solve import solve
+from relaxmpi.solvers.stages import checked
+
+__all__ = ["segment"]
+Array = NDArray[Any]
+
+
+class _Stage(NamedTuple):
+    rule: Rule | Plan
+    rounds: int | None = None  # unless the user gives them
+    last_rounds: int | None = None  # for the labeling that is returned
+
+
+_ANNEALING = (_Stage(gibbs(temperature=2, cooling=0.85), 20, 20), _Stage(icm, 50, 50))
+_MESSAGES = (_Stage(trws(boost=0.15), 12, 60),)
+_RAMP = (0.25, 0.45, 0.7, 1.0, 1.0)  # a full prior would wipe out a class before it has found its colour
+_UPDATES, _SETTLED = 4, 0.01
+
+
+def _stages(rule: Any, model: str) -> tuple[_Stage, ...]:
+    if rule == "anneal" or (rule in (None, "auto") and model != "contrast"):
+        return _ANNEALING
+    return _MESSAGES if rule in (None, "auto", "trws") else (_Stage(find(rule)),)
+
+
+@dataclass
+class _Estimation:
+    """Every rank holds the picture and the labels. Rank 0 fits the parameters, so all get the same bits."""
+
+    field: ColorField
+    stages: tuple[_Stage, ...]
+    first: SegmentParameters
+    start: Array | None
+    learns: bool
+    joins_shading: bool
+
+    def _label(self, problem: Problem, start: Array | None, last: bool, options: Options, world: World) -> Result:
+        for stage in self.stages:
+            check_fits(problem, stage.rule, options, world)
+            usual = stage.last_rounds if last else stage.rounds
+            rounds = usual if options.max_rounds is None else options.max_rounds
+            result = carry_out(stage.rule, problem, replace(options, max_rounds=rounds, init=start), world)
+            start = result.labels
+        return result
+
+    def __call__(self, problem: Problem, options: Options, world: World) -> Result:
+        field, fitted, labels, turns = self.field, self.first, self.start, []
+        inner, contrast = replace(options, gather=True), field.model == "contrast"
+        last = (len(_RAMP) - 1 if contrast else _UPDATES) if self.learns else 0
+        while True:
+            turn = len(turns)
+            with world.together():
+                problem = field.problem(fitted, _RAMP[turn] if contrast and self.learns else 1)
+            result = self._label(problem, labels, turn == last, replace(inner, seed=options.seed ^ turn), world)
+            labels = result.labels
+            turns.append({"alpha": fitted.alpha, "beta": fitted.beta, "energy": result.energy, "rounds": result.rounds})
+            if turn == last:
+                break
+            del result, problem  # their messages and costs outweigh the picture
+            before, fitted = fitted, world.on_root(partial(field.fit, labels, fitted.classes, fitted, prior=True))
+            if not contrast and max(abs(fitted.alpha - before.alpha), abs(fitted.beta - before.beta)) < _SETTLED:
+                last = turn + 1
+        result.pieces = {}
+        if self.joins_shading:
+            labels = world.on_root(lambda: join_shading(labels, field.planes))
+            result.energy = checked(problem, labels, inner, world).energy
+        result.details |= {"turns": turns, "parameters": fitted.described()}
+        pieces = {
+            "labels": whole_piece(fitted.classes[labels], labels.shape),
+            "state": whole_piece(labels, labels.shape),
+        }
+        return replace(result, pieces=pieces, options=result.options | {"seed": options.seed}, problem=None)
+
+
+def _start(field: ColorField, classes: Any, train: Any, init: Any, seed: int) -> tuple[SegmentParameters, Array | None]:
+    shape = field.planes.shape[1:]
+    if train is not None:
+        known = class_map(train, shape, "train")
+        values = classes_among(known[known >= 0], "train")
+        return field.fit(positions_in(values, known), values, None, prior=True), None
+    if not isinstance(classes, int | np.integer) or not 1 <= classes <= MAX_CLASSES:
+        raise InputError(f"classes must be a whole number from 1 to {MAX_CLASSES}, not {classes!r}")
+    if init is None:
+        labels = first_labels(field.planes, int(classes), seed)
+    else:
+        labels = class_map(init.labels if isinstance(init, Result) else init, shape, "init")
+    used = classes_among(labels, "init")
+    if len(used) > classes:
+        raise InputError(f"init holds {len(used)} classes, but classes is {classes}")
+    labels = positions_in(used, labels).astype(np.uint8)
+    return field.fit(labels, np.arange(len(used), dtype=np.uint8), None, prior=False), labels
+
+
+def segment(
+    image: Any,
+    classes: int | None = None,
+    *,
+    train: Any = None,
+    parameters: SegmentParameters | str | PathLike[str] | None = None,
+    model: str | None = None,
+    lines: str | None = None,
+    smoothness: float = 1.0,
+    keep_shading: bool = False,
+    rule: Any = None,
+    **options: Any,
+) -> Result:
+    """Segment a picture, given as a path or an array. `result.details["parameters"]` has what was fitted.
+
+    Give one of these three:
+    classes: the most classes to find, which are numbered from 0.
+    train: each pixel's true class, negative where unknown. The parameters are fitted to it, and its values are kept.
+    parameters: those of an earlier run, or the path of their file.
+
+    model: "contrast" (the default), or Nanda and Panda's "plain", "compound", "literal" or "constrained".
+    lines: their line field, "single" or "bilevel".
+    smoothness: multiplies the fitted strength of the prior.
+    keep_shading: do not join regions that only a gentle gradient separates, as the contrast model otherwise does.
+    rule: "trws" (the contrast model's default), "anneal" (Gibbs sweeps, then ICM; the others'), or any other rule.
+    The other options are those of `solve`, and apply to each labeling. `truth` adds the misclassification error.
+    """
+    world, init, truth = world_in(options), options.pop("init", None), options.pop("truth", None)
+    with world.together():
+        if sum(given is not None for given in (classes, train, parameters)) != 1:
+            raise InputError("give one of classes, train and parameters")
+        if not (isinstance(smoothness, Real) and 0 <= float(smoothness) < math.inf):
+            raise InputError(f"smoothness must be a number, 0 or more, not {smoothness!r}")
+        if parameters is not None:
+            if model or lines:
+                raise InputError("parameters already name their model and lines")
+            if not isinstance(parameters, SegmentParameters):
+                parameters = SegmentParameters.load(parameters)
+            model, lines = parameters.model, parameters.lines
+        model = model or "contrast"
+        lines, stages, seed = (
+            chosen_lines(model, lines),
+            _stages(rule, model),
+            Options(seed=options.get("seed", 0)).seed,
+        )
+        field = ColorField(planes_of(picture(image)), model, lines, float(smoothness))
+        truth = None if truth is None else class_map(truth, field.lattice.shape, "truth")
+    first, start = world.on_root(
+        lambda: (parameters, None) if parameters else _start(field, classes, train, init, seed)
+    )
+    with world.together():
+        problem = field.problem(first)
+        check_fit(stages[0].rule, problem)
+    learns = classes is not None
+    estimation = _Estimation(field, stages, first, start, learns, learns and model == "contrast" and not keep_shading)
+    result = solve(problem, Plan("segment", estimation), **options)
+    result.problem = field.problem(SegmentParameters.of(result.details["parameters"]))
+    result.details["classes_used"] = int(np.count_nonzero(np.bincount(result.state.reshape(-1))))
+    if truth is not None:
+        result.details["misclassification"] = misclassification(result.labels[truth >= 0], truth[truth >= 0])
+    return result

@@ -1,0 +1,114 @@
+"""Texture segmentation (Sang 2014): a classifier gives each pixel probabilities, and acyclic graphs reconcile them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.answers import positions_in, with_own_labels, world_in
+from relaxmpi.apps.colors import class_map, picture
+from relaxmpi.apps.texture_features import Box, tiles
+from relaxmpi.apps.texture_model import TextureModel, train_texture
+from relaxmpi.engine.options import Options
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.lattice import Lattice
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import Result
+from relaxmpi.model.sources import Source, block_shape
+from relaxmpi.model.tables import Potts
+from relaxmpi.solvers.acyclic import acyclic
+from relaxmpi.solvers.catalog import find
+from relaxmpi.solvers.solve import solve
+
+__all__ = ["texture", "texture_problem"]
+# Windows overlap, so neighbours repeat each other's evidence and each other's mistakes.
+_DOUBT, _TEMPER = 0.01, 0.1
+_DIAGONAL, _POTTS = 0.9999, 3.0  # for acyclic, and for rules that minimise the energy
+
+
+def texture_problem(image: Any, model: TextureModel) -> Problem:
+    """Label k is `model.classes[k]`. Each rank classifies only its own block."""
+    import xxhash
+    from threadpoolctl import threadpool_limits
+
+    pixels = np.ascontiguousarray(picture(image))
+
+    def probabilities(block: Box) -> NDArray[np.float32]:
+        rows = np.empty((*block_shape(block), len(model.classes)), np.float32)
+        with threadpool_limits(1):
+            for tile in tiles(pixels.shape, block):
+                softened = (model.probabilities(pixels, tile) + _DOUBT) ** _TEMPER
+                shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(tile, block, strict=True)]
+                in_tile, in_block = (
+                    tuple(
+                        slice(low - axis.start, high - axis.start)
+                        for axis, (low, high) in zip(box, shared, strict=True)
+                    )
+                    for box in (tile, block)
+                )
+                rows[in_block] = np.moveaxis(softened / softened.sum(axis=0), 0, 2)[in_tile]
+        return rows
+
+    token = " ".join(xxhash.xxh3_128_hexdigest(a.tobytes()) for a in (pixels, model.projections, model.offsets))
+    initial = Source(probabilities, pixels.shape[:2], (len(model.classes),), np.dtype(np.float32), token=token)
+    return Problem.from_probabilities(Lattice(initial.shape), initial, Potts(_POTTS))
+
+
+def trained(pixels: NDArray[Any], train: Any, model: Any, options: dict[str, Any]) -> TextureModel:
+    """Collective. Rank 0 trains or reads it."""
+
+    def find_model() -> TextureModel:
+        if (train is None) == (model is None):
+            raise InputError("give either marks to train on, or a trained model")
+        if model is None:
+            return train_texture(pixels, train, seed=Options(seed=options.get("seed", 0)).seed)
+        return model if isinstance(model, TextureModel) else TextureModel.load(model)
+
+    return world_in(options).on_root(find_model)
+
+
+def _by_position(model: TextureModel, shape: tuple[int, ...], init: Any, truth: Any) -> dict[str, Any]:
+    """Users give these options in the marks' values."""
+    options: dict[str, Any] = {}
+    if truth is not None:
+        options["truth"] = positions_in(model.classes, class_map(truth, shape, "truth"))
+    if isinstance(init, Result):
+        options["init"] = with_own_labels(init, positions_in(model.classes, init.pieces["labels"]().rows).clip(0))
+    elif init is not None:
+        options["init"] = positions_in(model.classes, class_map(init, shape, "init"))
+        if options["init"].min() < 0:
+            raise InputError(f"init must hold only the classes {model.classes.tolist()}")
+    return options
+
+
+def texture(
+    image: Any,
+    train: Any = None,
+    *,
+    model: TextureModel | str | PathLike[str] | None = None,
+    rule: Any = "acyclic",
+    **options: Any,
+) -> Result:
+    """Segment a picture by texture. `result.labels` holds the marks' values.
+
+    image: a path, or a grey or colour array.
+    train: marks of the same size, 0 where unmarked and a class's value on its sample patches.
+    model: instead, what `train_texture` returned, or the folder that it was saved in.
+    The other options are those of `solve`.
+    """
+    with world_in(options).together():
+        pixels, chosen = picture(image), find("acyclic" if rule == "auto" else rule)
+    fitted = trained(pixels, train, model, options)
+    with world_in(options).together():
+        options |= _by_position(fitted, pixels.shape[:2], options.get("init"), options.get("truth"))
+        if chosen.name == "acyclic" and getattr(chosen, "function", None) is acyclic.function:
+            changed = {name: v for name, v in chosen.params.items() if repr(v) != repr(acyclic.params[name])}
+            chosen = acyclic(**{"q": _DIAGONAL} | ({} if "trees" in changed else fitted.tuned) | changed)
+        problem = texture_problem(pixels, fitted)
+    result = solve(problem, chosen, **options)
+    result = replace(result, details=result.details | {"classes": fitted.classes.tolist()})
+    return with_own_labels(result, fitted.classes[result.pieces["labels"]().rows])

@@ -137,8 +137,10 @@ class Channel:
         self._run(_encode, values=values, round=number, step=step, phase=phase, ring=self.steps.index(step))
         self._run(_deliver, first_run=int(self.runs.by_phase[phase]), last_run=int(self.runs.by_phase[phase + 1]))
 
-    def on_wire(self, number: int, step: int) -> NDArray[Any]:
-        return np.asarray(self.queue[self.steps.index(step) * self.depth + number % self.depth])
+    def on_wire(self, number: int, step: int, row: int) -> NDArray[Any] | None:
+        """What a sender has just put on its links, if anything."""
+        entry = self.steps.index(step) * self.depth + number % self.depth
+        return self.queue[entry, row] if "sent" not in self.arguments or self.arguments["sent"][entry, row] else None
 
     def survey(self, number: int, *, in_flight: bool) -> NDArray[np.float64]:
         """The live links after a round, by the indices STALE to SENDS."""

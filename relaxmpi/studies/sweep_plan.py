@@ -1,0 +1,217 @@
+"""A sweep's file: one problem, and the grids of rules, hardware settings and seeds to run on it."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.engine.options import Options
+from relaxmpi.formats.settings import read_settings
+from relaxmpi.hardware.machine import Hardware, flat_settings
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.generate import TRUTH_FILE, Generated, generate
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.storage import read_array
+from relaxmpi.rules.rule import Rule
+from relaxmpi.solvers.catalog import find
+from relaxmpi.solvers.plan import Plan
+
+IDEAL = "ideal"  # stands for a setting's default, as TOML has no None
+_MOST_CASES = 100_000
+_OPTIONS = ("max_rounds", "tol", "schedule", "dtype", "measure_every")
+_SPELLINGS = {"rules": "rule", "seeds": "seed"}
+_TOP = (
+    "title",
+    "problem",
+    "generate",
+    "truth",
+    "truth_within",
+    "hardware",
+    "params",
+    "grid",
+    "rule",
+    "seed",
+    *_OPTIONS,
+)
+_SETTINGS = {field.name: field.default for field in fields(Hardware)}
+_PARAMETER = "params."
+
+
+@dataclass(frozen=True)
+class Case:
+    grid: int
+    columns: dict[str, Any]  # the value of everything that varies anywhere in the sweep
+    rule: Rule | Plan
+    options: dict[str, Any]  # for `solve`
+
+
+def _known(name: str, names: Any, where: str) -> str:
+    name = _SPELLINGS.get(name, name)
+    if name not in names:
+        near = difflib.get_close_matches(name, list(names), 1)
+        hint = (
+            ": it belongs under [hardware] or [grid]"
+            if name in _SETTINGS
+            else f": did you mean {near[0]}?"
+            if near
+            else ""
+        )
+        raise InputError(f"{where} has no setting {name!r}{hint}")
+    return name
+
+
+def _table(value: Any, name: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table of settings, not {value!r}")
+    return value
+
+
+def _values(name: str, given: Any, counts: bool) -> list[Any]:
+    """`counts` says that the key was `seeds`, so that one number is how many."""
+    if counts and type(given) is int:
+        given = range(min(given, _MOST_CASES + 1))
+    values = list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
+    if not values:
+        raise InputError(f"{name} has no values")
+    return values
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, Rule | Plan) or callable(value):
+        return find(value).name
+    if isinstance(value, list | tuple | np.ndarray):
+        return " ".join(map(str, value))
+    return IDEAL if value is None else value
+
+
+class SweepPlan:
+    """Paths in a file are relative to its folder."""
+
+    def __init__(self, given: Mapping[str, Any], folder: Path) -> None:
+        self.folder, self.given = folder, {_known(name, _TOP, "a sweep"): value for name, value in given.items()}
+        self.title = str(self.given.get("title", "Sweep"))
+        machine = self.given.get("hardware", {})
+        if isinstance(machine, str | PathLike | Hardware):
+            machine = Hardware.of(machine if isinstance(machine, Hardware) else folder / machine).described()
+        self.fixed = flat_settings(_table(machine, "hardware"))
+        try:
+            Hardware.of(self.fixed, folder)
+        except InputError as error:
+            varies = any(isinstance(value, list) and name in str(error) for name, value in self.fixed.items())
+            if varies or "grid" not in self.given:  # otherwise a grid may complete it
+                raise InputError(f"{error}{'; values to try belong under [grid]' * varies}") from None
+        self.fixed |= {name: self.given[name] for name in _OPTIONS if name in self.given}
+        self.fixed |= {_PARAMETER + name: v for name, v in _table(self.given.get("params", {}), "params").items()}
+        common = self._axes({name: v for name, v in given.items() if _SPELLINGS.get(name, name) in ("rule", "seed")})
+        grids = self.given.get("grid", {})
+        listed = grids if isinstance(grids, list) and grids else [grids]
+        self.grids = [{"rule": ["auto"], "seed": [0]} | common | self._axes(_table(grid, "grid")) for grid in listed]
+        if (count := sum(math.prod(map(len, grid.values())) for grid in self.grids)) > _MOST_CASES:
+            raise InputError(f"the grids have {count} runs, but a sweep takes at most {_MOST_CASES}")
+        self._rules = {rule: self._found(rule) for grid in self.grids for rule in grid["rule"] if isinstance(rule, str)}
+        varied = dict.fromkeys(name for grid in self.grids for name in grid if name not in ("rule", "seed"))
+        self.columns = ["rule", *varied, "seed"]
+        taken = {name for grid in self.grids for rule in grid["rule"] for name in self._rule(rule).params}
+        for name in (name for name in (*self.fixed, *varied) if name.startswith(_PARAMETER)):
+            _known(name.removeprefix(_PARAMETER), taken, "the rules' params")
+        self.cases = list(self._cases())
+
+    @classmethod
+    def of(cls, given: Any) -> SweepPlan:
+        if isinstance(given, Mapping):
+            return cls(given, Path())
+        if not isinstance(given, str | PathLike):
+            raise InputError(f"a sweep is a TOML file or a dict, not {type(given).__name__}")
+        settings = read_settings(Path(given))
+        try:
+            return cls(settings, Path(given).parent)
+        except InputError as error:
+            raise InputError(f"{given}: {error}") from None
+
+    @staticmethod
+    def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
+        axes = {}
+        for key, value in flat_settings(grid).items():
+            if key == "params":
+                axes |= {_PARAMETER + name: _values(name, each, False) for name, each in _table(value, key).items()}
+            else:
+                axes[_known(key, (*_SETTINGS, *_OPTIONS, "rule", "seed"), "a grid")] = _values(
+                    key, value, key == "seeds"
+                )
+        return axes
+
+    def _found(self, name: str) -> Rule | Plan:
+        return find(str(self.folder / name) if ".py" in name else name)
+
+    def _rule(self, given: Any) -> Rule | Plan:
+        return self._rules[given] if isinstance(given, str) else find(given)
+
+    def _cases(self) -> Iterator[Case]:
+        for number, grid in enumerate(self.grids, 1):
+            names, seen = [name for name in self.columns if name in grid], set()
+            for values in itertools.product(*map(grid.__getitem__, names)):
+                case = self._case(number, self.fixed | dict(zip(names, values, strict=True)))
+                if (key := repr((case.columns, case.rule.params))) not in seen:  # a rule may lack the varied parameter
+                    seen.add(key)
+                    yield case
+
+    def _case(self, grid: int, chosen: dict[str, Any]) -> Case:
+        rule = self._rule(chosen["rule"])
+        rule = rule(**{name: chosen[_PARAMETER + name] for name in rule.params if _PARAMETER + name in chosen})
+        given = {name: value for name, value in chosen.items() if not (isinstance(value, str) and value == IDEAL)}
+        hardware = Hardware.of({name: v for name, v in given.items() if name in _SETTINGS}, self.folder)
+        options = {name: value for name, value in given.items() if name in (*_OPTIONS, "seed")}
+        if options.get("tol") == "none":
+            options["tol"] = None
+        replace(Options(), **options)
+        columns = {name: _shown(given.get(name, _SETTINGS.get(name))) for name in self.columns}
+        columns |= {n: rule.params.get(n.removeprefix(_PARAMETER)) for n in self.columns if n.startswith(_PARAMETER)}
+        return Case(grid, columns, rule, options | {"hardware": hardware})
+
+    def problem_and_truth(self) -> tuple[Problem, NDArray[Any] | None, float]:
+        """With how far a label may be from the truth and still count as right."""
+        from relaxmpi.formats.problems import load
+
+        source, truth, within = self.given.get("problem"), self.given.get("truth"), 0.0
+        if ("generate" in self.given) == (source is not None):
+            raise InputError('a sweep needs one problem: problem = "PATH", problem = "demo", or a table [generate]')
+        if isinstance(source, str) and source == "demo":
+            from relaxmpi.apps.samples import demo_stereo
+
+            (problem, _, known), within = demo_stereo(), 2.0
+        elif isinstance(source, str | PathLike):
+            problem, path = load(self.folder / source), self.folder / source / TRUTH_FILE
+            known = read_array(path) if path.is_file() else None  # type: ignore[assignment]
+        else:
+            problem = self._generated() if source is None else source
+            known = problem.truth if isinstance(problem, Generated) else None  # type: ignore[assignment]
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem must be a path, not {source!r}")
+        if truth is not None:
+            known = read_array(self.folder / truth) if isinstance(truth, str | PathLike) else np.asarray(truth)
+        if known is not None and (
+            known.shape not in (problem.shape, problem.graph.shape, (problem.num_nodes,))
+            or known.dtype.kind not in "biuf"
+        ):
+            raise InputError(f"truth must be numbers of shape {problem.shape}, not {known.dtype} of {known.shape}")
+        within = self.given.get("truth_within", within)
+        if type(within) not in (int, float) or not within >= 0:
+            raise InputError(f"truth_within must be a number, 0 or more, not {within!r}")
+        return problem, None if known is None else known.reshape(-1), within
+
+    def _generated(self) -> Problem:
+        import inspect
+
+        names = inspect.signature(generate).parameters
+        return generate(
+            **{_known(n, names, "generate"): v for n, v in _table(self.given["generate"], "generate").items()}
+        )

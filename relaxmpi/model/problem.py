@@ -50,12 +50,13 @@ class Problem:
             raise InputError(f"graph must be an rx.Graph or rx.Lattice, not {type(graph).__name__}")
         if kind not in (None, *KINDS):
             raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
-        self.graph, self.family, self.kind = graph, family, kind
+        estimated = pairwise if family == "probabilities" and isinstance(pairwise, np.ndarray) else None
+        self.graph, self.family, self.kind = graph, family, kind or getattr(estimated, "kind", None)
         self.notes: dict[str, str] = {}  # what the reader of a file has to report
         self.label_names = None if label_names is None else tuple(label_names)
         self.names = Names(graph, self.label_names)
         self._take_unary(unary, label_counts)
-        self._take_tables(pairwise, reverse, hyperedges)
+        self._take_tables(pairwise, getattr(estimated, "reverse", None) if reverse is None else reverse, hyperedges)
         self.weights = inputs.edge_weights(graph, weights)
         array = self.unary_source.array
         if array is not None and not isinstance(array, np.memmap):  # others are checked by the rank that reads them

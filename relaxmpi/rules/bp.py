@@ -61,6 +61,10 @@ def _sum_product(node: Node, damping: Value = 0.5, marginals: Value = 1) -> Valu
     return softmax(0.0 - _propagate(node, damping, SOFT_MIN_SUM))
 
 
+def _own_costs(node: Node) -> Value:
+    return lowered(node, node.unary)
+
+
 def _own_marginals(node: Node) -> Value:
     return softmax(0.0 - node.unary)
 
@@ -79,7 +83,7 @@ class BeliefPropagation(Rule):
         super().__post_init__()
         summing = bool(self.params["marginals"])
         object.__setattr__(self, "steps", (Step(_sum_product if summing else _min_sum),))
-        object.__setattr__(self, "start", _own_marginals if summing else None)
+        object.__setattr__(self, "start", _own_marginals if summing else _own_costs)
         object.__setattr__(self, "observe", _most_probable if summing else None)
 
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from relaxmpi.model import checks
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
+from relaxmpi.parallel.deal import linked_graph
 from relaxmpi.vector.native import native
 
 Ids = NDArray[np.int64]
 Reals = NDArray[np.float64]
 Tables = Any  # inside a native loop: (entries, weights, firsts, members, starts, ports)
 NODE, STRIDE, FACTOR, OFFSET, OTHER, OTHER_STRIDE = range(6)  # the columns of `ports`; `members` has the first two
-_CONVERTED = 1 << 20  # node arrays up to this size become float64, so that they share one set of compiled loops
 
 
 @native
@@ -43,12 +43,11 @@ class Network:
 
     def __init__(self, problem: Problem) -> None:
         terms, graph, m = problem.terms(), problem.graph, problem.num_labels
-        self.num_nodes, self.num_labels = problem.num_nodes, m
+        self.graph, self.num_nodes, self.num_labels = linked_graph(problem), problem.num_nodes, m
         given = problem.unary_source.read_all()
         checks.node_range(given, problem.form)
-        unary = (given if problem.form == "costs" else terms.unary.read_all()).reshape(-1, m)
-        direct = unary.size > _CONVERTED and unary.dtype.isnative and unary.dtype.char not in "?eg"
-        self.unary = np.ascontiguousarray(unary, None if direct else np.float64)
+        unary = given if problem.form == "costs" else terms.unary.read_all()
+        self.unary = np.ascontiguousarray(unary.reshape(-1, m), np.float64)
         pair = terms.pair.dense(m)
         weights = np.ones(graph.num_edges) if problem.weights is None else problem.weights.read_all()
         groups = [(graph.edges(), pair.values, pair.numbers(np.arange(graph.num_edges), graph.edge_starts), weights)]

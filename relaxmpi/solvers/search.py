@@ -128,8 +128,12 @@ class Search:
         return int(self.counters[_WORK])
 
     @property
+    def decided(self) -> NDArray[np.bool_]:
+        return np.asarray(self.nodes[_SIZE] == 1)
+
+    @property
     def labels(self) -> Ids:
-        """The solution just found."""
+        """The solution just found, or the labels of the nodes `decided` so far."""
         return np.asarray(self.removed.argmax(axis=1))
 
     def advance(self, work: int) -> int:

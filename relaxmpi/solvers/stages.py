@@ -21,9 +21,12 @@ SERIAL_ENTRIES = 1 << 26  # nodes times labels
 SERIAL_EDGES = 1 << 22
 
 
+def count_links(problem: Problem) -> int:
+    return problem.graph.num_edges + sum(group.nodes.size for group in problem.hyperedges)
+
+
 def fits_one_rank(problem: Problem) -> bool:
-    links = problem.graph.num_edges + sum(group.nodes.size for group in problem.hyperedges)
-    return problem.num_nodes * problem.num_labels <= SERIAL_ENTRIES and links <= SERIAL_EDGES
+    return problem.num_nodes * problem.num_labels <= SERIAL_ENTRIES and count_links(problem) <= SERIAL_EDGES
 
 
 def check_fits_one_rank(problem: Problem, what: str) -> None:

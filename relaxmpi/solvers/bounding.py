@@ -1,0 +1,97 @@
+"""The `trws` of rule="auto": plain rounds raise the bound, boosted ones find labelings, and those are fused."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.engine.run import Run
+from relaxmpi.model.problem import Problem
+from relaxmpi.rules.rule import Row, Rule
+from relaxmpi.rules.trws import gap_is_closed, trws
+from relaxmpi.solvers.fusion import fuse
+
+_PHASE = 32  # rounds
+_BOOSTED_PHASES = (1, 3, 7, 15)
+_BOOSTS = (0.08, 0.2)  # at the start and end of such a phase
+_BOUND = "sum:lower_bound"
+WIDE = 0.02  # above this relative gap, the relaxation says little about the best labeling
+
+
+def relative_gap(energy: float, bound: float, start: float) -> float:
+    """As a share of the energy, or of its fall from `start` if that is less: an offset cannot hide a gap."""
+    scale = min(abs(energy), start - bound)
+    return (energy - bound) / scale if 0 < scale < math.inf else math.inf
+
+
+def _is_whole(values: NDArray[Any]) -> bool:
+    flat, step = values.reshape(-1), 1 << 16
+    parts = (flat[start : start + step] for start in range(0, flat.size, step))
+    return flat.dtype.kind != "f" or all((part == np.floor(part)).all() for part in parts)
+
+
+class Bounding:
+    """One run's control. The best labeling so far lives in the rule's state, so checkpoints and `init` keep it."""
+
+    def __init__(self, seek_proof: bool) -> None:
+        self.seek_proof = seek_proof
+        self.run: Run | None = None
+        self._whole: bool | None = None
+
+    def rule(self) -> Rule:
+        return replace(trws, control=self, settled=self._settled, max_rounds=32 * _PHASE)
+
+    def prepare(self, problem: Problem) -> Problem:
+        return problem
+
+    @contextmanager
+    def around_round(self, run: Run) -> Iterator[None]:
+        self.run, tally, (phase, turn) = run, run.machine.tally, divmod(run.round - 1, _PHASE)
+        boost = float(np.interp(turn, (0, _PHASE - 1), _BOOSTS)) if phase in _BOOSTED_PHASES else 0.0
+        run.machine.arguments["param.boost"] = boost
+        yield
+        if _BOUND in tally.used:  # only measured rounds give labels
+            if boost:
+                tally.take(_BOUND)  # valid, but too loose to show
+            fuse(run)
+
+    def _costs_are_whole(self) -> bool:
+        """Collective."""
+        assert self.run is not None
+        if self._whole is None:
+            values = self.run.machine.arguments.values
+            costs = (array for name, array in values.items() if name.startswith(("cost.", "weights")))
+            self._whole = self.run.world.reduce(self.run.problem.form == "costs" and all(map(_is_whole, costs)), min)
+        return self._whole
+
+    def proves(self, energy: float, bound: float) -> bool:
+        """Collective. With whole costs, no energy lies between two whole numbers."""
+        near = energy - bound < 1 - 1e-6 - 1e-9 * abs(bound)
+        return gap_is_closed(energy, bound) or (near and self._costs_are_whole())
+
+    def _settled(self, rows: Sequence[Row], tol: float) -> str | None:
+        now = rows[-1]["round"]
+
+        def reached(phases_ago: int) -> tuple[float, float]:
+            kept = [row for row in rows if row["round"] <= now - phases_ago * _PHASE] or rows[:1]
+            return kept[-1]["energy"], max(row.get("lower_bound", -math.inf) for row in kept)
+
+        energy, bound = reached(0)
+        if bound == math.inf:
+            return "infeasible"
+        if self.proves(energy, bound):
+            return "optimal"
+        if (gap := relative_gap(energy, bound, rows[0]["energy"])) <= tol:
+            return "converged"
+        if now < 2 * _PHASE or now // _PHASE == rows[-2]["round"] // _PHASE:
+            return None
+        left, (earlier_energy, earlier_bound) = energy - bound, reached(2)
+        falling = reached(1)[0] - energy > left / 5
+        closing = self.seek_proof and earlier_energy - earlier_bound > 1.3 * left
+        return None if falling or (closing and gap <= WIDE) else "converged"

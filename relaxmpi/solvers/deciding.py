@@ -1,0 +1,81 @@
+"""On one rank, within a budget of work: is there a labeling that breaks no constraint?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.parallel.orders import orders_of
+from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
+from relaxmpi.solvers.local_search import Tabu, stream
+from relaxmpi.solvers.network import Ids, Network
+from relaxmpi.solvers.propagation import KEPT, possible_labels, relax
+from relaxmpi.solvers.search import FOUND, PAUSED, Search
+
+_FIRST_WORK, _MOST_WORK = 1 << 22, 1 << 27  # of one turn
+ELIMINATED_NODES = 20_000  # elimination takes its steps in Python
+_CLIQUE_WORK = 1 << 21
+
+
+class Decision(NamedTuple):
+    verdict: str
+    method: str
+    labels: Ids | None = None
+
+
+def large_clique(network: Network) -> list[int]:
+    """Greedily, from the nodes of highest degree."""
+    starts, neighbors = orders_of(network.graph).lists
+    degrees, best, work = np.diff(starts), [0] * bool(network.num_nodes), 0
+    for node in np.argsort(-degrees, kind="stable").tolist():
+        if degrees[node] < len(best) or work > _CLIQUE_WORK:
+            break
+        clique, open_nodes = [node], np.unique(neighbors[starts[node] : starts[node + 1]])
+        while len(clique) + len(open_nodes) > len(best) and len(open_nodes):
+            clique.append(chosen := int(open_nodes[degrees[open_nodes].argmax()]))
+            open_nodes = np.intersect1d(open_nodes, neighbors[starts[chosen] : starts[chosen + 1]])
+            work += 1000 + degrees[chosen]
+        best, work = max(best, clique, key=len), work + 1000
+    return best
+
+
+def _is_coloring(network: Network, sets: NDArray[Any]) -> bool:
+    m = network.num_labels
+    if not sets.all() or (np.diff(network.firsts) != 2).any():
+        return False
+    return bool(((network.entries.reshape(-1, m, m) < math.inf) != np.eye(m, dtype=np.bool_)).all())
+
+
+def decide(network: Network, preferred: Ids | None, budget: float, seed: int, late: Callable[[], bool]) -> Decision:
+    """Backtracking and tabu search take turns, with elimination once the first turns have failed."""
+    sets = possible_labels(network)
+    if _is_coloring(network, sets):  # colours can be renamed, so those of one clique may be fixed
+        if len(clique := large_clique(network)) > network.num_labels:
+            return Decision("no", "clique")
+        sets[clique] = np.eye(network.num_labels, dtype=np.bool_)[: len(clique)]
+        sets = relax(network, sets)[0] == KEPT
+    search, tabu = Search(network, sets, preferred), None
+    turn, spent = max(_FIRST_WORK, 4 * len(network.ports) * network.num_labels**2), 0
+    while (outcome := search.advance(turn)) == PAUSED:
+        if tabu is None:
+            start = sets.argmax(axis=1) if preferred is None else preferred
+            tabu = Tabu(network, sets, np.where(search.decided, search.labels, start), stream(seed, 2))
+        if tabu.advance(2 * turn):
+            return Decision("yes", "tabu search", tabu.labels)
+        if spent <= 8 * _FIRST_WORK < spent + 3 * turn and network.num_nodes <= ELIMINATED_NODES:
+            order = elimination_order(network, sets, TABLE_CAP >> 2)
+            if order is not None:
+                labels = Elimination(network, sets, order).best()
+                return (
+                    Decision("no", "elimination")
+                    if network.score(labels)[0]
+                    else Decision("yes", "elimination", labels)
+                )
+        spent, turn = spent + 3 * turn, min(2 * turn, _MOST_WORK)
+        if spent >= budget or late():
+            return Decision("unknown", "search", tabu.labels)
+    return Decision("yes", "backtracking", search.labels) if outcome == FOUND else Decision("no", "backtracking")

@@ -1,0 +1,127 @@
+"""Fusion: in each connected region where two labelings differ, take the cheaper. That is no worse than either."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.engine.passes import Survey
+from relaxmpi.engine.run import Run
+from relaxmpi.model.graph import Graph
+from relaxmpi.model.lattice import Lattice
+from relaxmpi.model.sources import block_ids, block_shape
+from relaxmpi.parallel.deal import linked_graph
+from relaxmpi.rules.processor import Node
+from relaxmpi.solvers.network import Ids, Reals
+from relaxmpi.solvers.stages import count_links
+from relaxmpi.vector.carry import Fold
+from relaxmpi.vector.code import FLOAT64, Value
+from relaxmpi.vector.exact import bins_of, integer_of, rounded
+from relaxmpi.vector.native import native
+from relaxmpi.vector.ops import INFINITY, where
+
+REGION_NODES, REGION_LINKS = 1 << 22, 1 << 23  # above these, whole labelings are compared, and nothing is gathered
+
+
+def _gains(node: Node) -> None:
+    """What the node's share of the terms gains from the labels to the state: constraints mended, and finite cost."""
+    node, code, old, new = node.exact, node.code, node["labels"], node.state
+    for _ in code.when(old != new):
+        mended, saved = (Fold(code, operator.add, -0.0) for _ in range(2))
+
+        def add(before: Value, after: Value, sharers: Value = 1, mended: Fold = mended, saved: Fold = saved) -> None:
+            if node.hard:
+                mended.add(((before == INFINITY).astype(FLOAT64) - (after == INFINITY).astype(FLOAT64)) / sharers)
+                before, after = (where(cost == INFINITY, 0.0, cost) for cost in (before, after))
+            saved.add((before - after) / sharers)
+
+        add(node.unary_at(old), node.unary_at(new))
+        for edge in node.edges:
+            add(edge.entry(old, edge["labels"]), edge.entry(new, edge.state), 1 + _moves(edge))
+        for hyperedge in node.hyperedges:
+            before, after = hyperedge.given(lambda member: member["labels"]), hyperedge.given(lambda m: m.state)
+            add(before[old], after[new], reduce(operator.add, map(_moves, hyperedge.others), 1))
+        for column, fold in enumerate((mended, saved)):
+            code["gains"].store(2 * node.site.own + column, fold.get())
+
+
+def _moves(other: Any) -> Value:
+    return (other["labels"] != other.state).astype(FLOAT64)
+
+
+@native
+def _root(parents: Ids, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@native
+def _join(pairs: Ids, places: NDArray[np.int32], parents: Ids) -> None:
+    """Afterwards each place points at the lowest of its region."""
+    for pair in range(len(pairs)):
+        first, second = places[pairs[pair, 0]], places[pairs[pair, 1]]
+        if first >= 0 and second >= 0:
+            one, other = _root(parents, np.int64(first)), _root(parents, np.int64(second))
+            parents[max(one, other)] = min(one, other)
+    for place in range(len(parents)):
+        parents[place] = parents[parents[place]]
+
+
+def _pairs_from(graph: Graph, ids: Ids) -> list[Ids]:
+    """At least the edges that start at these nodes."""
+    if not isinstance(graph, Lattice):
+        return [np.ascontiguousarray(graph.edges())]
+    at, pairs = np.unravel_index(ids, graph.shape), []
+    for offset in graph.directions:
+        ends = ids.copy()
+        for axis in np.flatnonzero(offset):
+            moved, size = at[axis] + offset[axis], graph.shape[axis]
+            moved = moved % size if graph.periodic[axis] else moved
+            ends += (moved - at[axis]) * int(np.prod(graph.shape[axis + 1 :]))
+            ends[(moved < 0) | (moved >= size)] = -(1 << 60)
+        pairs.append(np.column_stack([ids, np.where(ends < 0, ids, ends)]))
+    return pairs
+
+
+def gaining(graph: Graph, ids: Ids, gains: Reals) -> NDArray[np.bool_]:
+    """Which of the nodes that differ, in ascending order, lie in a region that gains."""
+    places, regions = np.full(graph.num_nodes, -1, np.int32), np.arange(len(ids))
+    places[ids] = regions
+    for pairs in _pairs_from(graph, ids):
+        _join(pairs, places, regions)
+    mended, saved = (np.bincount(regions, column) for column in gains.T)
+    return np.asarray(np.where(np.abs(mended) < 0.5, saved > 0, mended > 0)[regions])
+
+
+def fuse(run: Run) -> None:
+    """Collective. The state of a rule on labels becomes its fusion with the labels of the last measured round."""
+    machine, world, problem = run.machine, run.world, run.problem
+    layout, arguments = machine.layout, machine.arguments
+    if "gains" not in arguments:
+        arguments["gains"] = np.zeros((*block_shape(layout.block), 2))
+    machine.refresh("state")
+    machine.visit_all(Survey(_gains), "measure")
+    old, new = layout.own(arguments["labels"]), layout.own(arguments["state"])
+    differing = np.flatnonzero(old != new)
+    gains = arguments["gains"].reshape(-1, 2).take(differing, axis=0)
+    if problem.num_nodes <= REGION_NODES and count_links(problem) <= REGION_LINKS:
+        parts = world.allgather((block_ids(layout.block, layout.shape).reshape(-1)[differing], gains))
+        ids, gains = (np.concatenate(column) for column in zip(*parts, strict=True))
+        order, taken = np.argsort(ids, kind="stable"), np.empty(len(ids), np.bool_)
+        taken[order] = gaining(linked_graph(problem), ids[order], gains.take(order, axis=0))
+        start = sum(len(part[0]) for part in parts[: world.rank])
+        refused = np.unravel_index(differing[~taken[start : start + len(differing)]], new.shape)
+        new[refused] = old[refused]
+    else:
+        mended, saved = (world.reduce(integer_of(bins_of(column)), operator.add) for column in gains.T)
+        if (round(rounded(mended)), saved) <= (0, 0):
+            new[...] = old
+    machine.refresh("state")
+    run.counters["fusions"] = run.counters.get("fusions", 0) + 1
+    run.clock.charge("measure")

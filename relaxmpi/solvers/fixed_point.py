@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from relaxmpi.engine.history import COSTS
 from relaxmpi.engine.options import Options
-from relaxmpi.engine.start import start_run
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.network import Network
+from relaxmpi.solvers.plan import run_rule
 from relaxmpi.solvers.propagation import KEPT, relax
 from relaxmpi.solvers.stages import checked, fits_one_rank, plain_options, whole_array, with_arrays
 from relaxmpi.solvers.viterbi import forest_pass, is_forest
@@ -30,7 +30,7 @@ def run_discrete(rule: Rule, problem: Problem, options: Options, world: World) -
     watched = (options.tol is None, options.stop, options.keep, options.truth is not None, options.time_limit)
     sparse = most > _DENSE_ROUNDS and options.schedule in (None, "lockstep") and rule.compiled and not any(watched)
     sparse = sparse and fits_one_rank(problem)
-    result = start_run(problem, rule, replace(options, max_rounds=_DENSE_ROUNDS) if sparse else options, world).finish()
+    result = run_rule(rule, problem, replace(options, max_rounds=_DENSE_ROUNDS) if sparse else options, world)
     result.options["max_rounds"] = most
     if sparse and result.stop_reason == "max_rounds":
         result = _follow_changes(result, most - _DENSE_ROUNDS, options, world)
@@ -38,6 +38,7 @@ def run_discrete(rule: Rule, problem: Problem, options: Options, world: World) -
         result.verdict == "unknown"
         and result.stop_reason == "converged"
         and options.init is None
+        and fits_one_rank(problem)
         and is_forest(problem)
     ):
         found = forest_pass(problem, plain_options(options, dtype=None), world)

@@ -14,6 +14,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
+from relaxmpi.rules.discrete import discrete
 from relaxmpi.rules.rule import Rule
 
 _plans_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
@@ -35,20 +36,32 @@ class Plan:
         return replace(self, params={**self.params, **params})
 
 
+def _journal_of(options: Options) -> Journal | None:
+    return options.checkpoint if isinstance(options.checkpoint, Journal) else _plans_journal.get()
+
+
 def carry_out(rule: Rule | Plan, problem: Problem, options: Options, world: World) -> Result:
     """Collective. Every run that a plan makes on the job's ranks gets checkpoints, whatever options it is given."""
     if isinstance(rule, Plan) and options.hardware is not None:
         if rule.local_rule is None:
             raise InputError(f"rule {rule.name} is a plan of several runs, but hardware runs one local rule")
         rule = rule.local_rule(problem)
-    journal = options.checkpoint if isinstance(options.checkpoint, Journal) else _plans_journal.get()
     if isinstance(rule, Plan):
-        outside = _plans_journal.set(journal)
+        outside = _plans_journal.set(_journal_of(options))
         try:
             return rule.function(problem, options, world, **rule.params)
         finally:
             _plans_journal.reset(outside)
-    run = start_run(problem, rule, options, world)
+    if rule.steps == discrete.steps and options.hardware is None:
+        from relaxmpi.solvers.fixed_point import run_discrete  # which calls back here
+
+        return run_discrete(rule, problem, options, world)
+    return run_rule(rule, problem, options, world)
+
+
+def run_rule(rule: Rule, problem: Problem, options: Options, world: World) -> Result:
+    """Collective. One run of the engine."""
+    journal, run = _journal_of(options), start_run(problem, rule, options, world)
     try:
         if journal is not None and journal.world is world:  # a serial stage is repeated on resuming
             journal.finish(run, of_plan=_plans_journal.get() is journal)

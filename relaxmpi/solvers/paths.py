@@ -43,7 +43,7 @@ def _matrices(problem: Problem) -> NDArray[np.bool_]:
 def path_consistency(problem: Problem) -> Paths:
     """Remove each pair of labels that some third node cannot go with, in lockstep rounds, up to the fixed point.
 
-    Labels are then chosen node by node. That cannot fail with two labels, or with relations such as low <= a - b <= high.
+    Labels are then chosen node by node. That cannot fail with two labels, or with relations like low <= a - b <= high.
     """
     n, m = problem.num_nodes, problem.num_labels
     if problem.hyperedges:

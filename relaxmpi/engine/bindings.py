@@ -10,7 +10,9 @@ import numpy as np
 
 from relaxmpi.engine.inputs import Inputs
 from relaxmpi.model import checks
+from relaxmpi.model.conversions import Terms
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import ArraySource, Source
 from relaxmpi.model.tables import Pair
@@ -37,15 +39,38 @@ def truth_source(problem: Problem, truth: Any) -> Source:
 
 
 class RuleInputs(Inputs):
+    def use_tables(self, rule: Rule, terms: Terms) -> None:
+        """Not collective. The rule sees these tables instead, but energies and bounds do not."""
+        self.terms = terms
+        self.build = replace(self.build, table=self._bind_tables("", terms, rule.form, self.dtype))
+        if rule.transposes:
+            self._bind_transposed(rule)
+
+    def _bind_transposed(self, rule: Rule) -> None:
+        pair = self.terms.pair
+        if pair.reverse is not None:
+            pair = Pair(pair.scope, pair.reverse.swapaxes(1, 2), pair.values.swapaxes(1, 2))
+        self._bind_tables("transposed.", replace(self.terms, pair=pair), rule.form, self.dtype)
+
     def bind_extras(self, rule: Rule, truth: Any) -> None:
         """Not collective."""
-        problem, pair = self.problem, self.terms.pair
+        problem, graph = self.problem, self.problem.graph
+        if rule.retable is not None:
+            self.use_tables(rule, rule.retable(self.terms))
+        elif rule.transposes:
+            self._bind_transposed(rule)
+        if isinstance(graph, Lattice) and "ends" in self.layout.arguments:
+            starts = graph.edge_starts
+            numbers = Source(
+                lambda ids: np.searchsorted(starts, ids, "right") - 1,
+                (starts[-1],),
+                (),
+                np.dtype(np.uint16),
+                by_id=True,
+            )
+            self.arguments["edge_directions"] = self.layout.read_edges(numbers)
         constants = {} if rule.constants is None else rule.constants(problem, self.terms)
         self.arguments.update({f"param.{name}": float(value) for name, value in constants.items()})
-        if rule.transposes:
-            if pair.reverse is not None:
-                pair = Pair(pair.scope, pair.reverse.swapaxes(1, 2), pair.values.swapaxes(1, 2))
-            self._bind_tables("transposed.", replace(self.terms, pair=pair), rule.form, self.dtype)
         if truth is not None:
             known = truth_source(problem, truth).read(self.layout.block)
             if (wrong := ~(known < problem.num_labels) | (known != np.floor(known))).any():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -29,8 +29,11 @@ from relaxmpi.parallel.deal import deal
 from relaxmpi.parallel.partition import checked_partition
 from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import World
+from relaxmpi.rules.control import Control
 from relaxmpi.rules.records import MEAN, UNMET
 from relaxmpi.rules.rule import Row, Rule, is_built_in
+
+_COUNTERS = ("broadcasts", "broadcast_bytes")
 
 
 class Run:
@@ -41,8 +44,11 @@ class Run:
     def __init__(self, problem: Problem, rule: Rule, options: Options, world: World) -> None:
         self.given, self.options, self.world, self.clock = problem, options, world, Clock()
         with world.together():
+            if options.hardware is not None and rule.control is not None:
+                rule = replace(rule, control=rule.control.on_hardware())
             self.rule = rule = fitted(rule, problem)
-            self.problem = problem = problem if rule.control is None else rule.control.prepare(problem)
+            self.control = rule.control or Control()
+            self.problem, self.options = problem, options = self.control.prepare(problem, options)
             self.schedule, self.criteria = options.schedule or rule.schedules[0], Criteria(rule, options)
             if self.schedule not in rule.schedules:
                 raise InputError(
@@ -53,6 +59,7 @@ class Run:
         self.inputs = RuleInputs(problem, rule, layout, world, self.schedule, options.dtype)
         with world.together():
             self.inputs.bind_extras(rule, options.truth)
+            self.control.bind(self.inputs)
         self.machine = self.machine_type(rule, self.inputs, layout, world, self.clock, options)
         self.machine.arguments.update({"seed": options.seed, "param.evaluation.agreement": self.criteria.agreement})
         self.tol = rule.tol if options.tol == "auto" else options.tol
@@ -67,7 +74,7 @@ class Run:
         self.round = self.reductions = 0
         self.history, self.cycles = History(), Cycles()
         self.best: tuple[Row, dict[str, Callable[[], Piece]]] | None = None  # under `keep`: a round and its fields
-        self.counters: dict[str, int] = {}  # of the rule's control, alike on all ranks
+        self.counters: dict[str, float] = {}  # of the rule's control, alike on all ranks
         self.sound = True  # the state follows from this problem alone, so an empty set proves something
         self.stop_reason: str | None = None
         # An overlapped test is read a round late. If it says stop, one more round is measured, and is the last.
@@ -76,6 +83,7 @@ class Run:
         self.closing: str | None = None
         self._failure: Exception | None = None  # of `progress` on rank 0, told to the others by the next reduction
         with self._working():
+            self.control.start(self)
             self._start(options.init)
             done = options.init.rounds if self._continues(options.init) else 0
             self.last_round, self.last_change = done + self.max_rounds, self.round
@@ -104,7 +112,9 @@ class Run:
         self.world.busy = False
 
     def _continues(self, init: Any) -> bool:
-        return isinstance(init, Result) and init.rule == self.rule.name and "state" in init.pieces
+        if not (isinstance(init, Result) and init.rule == self.rule.name and "state" in init.pieces):
+            return False
+        return not self.rule.timed or (init.problem is not None and _same(init.problem, self.given))
 
     def _start(self, init: Any) -> None:
         machine, problem = self.machine, self.problem
@@ -120,6 +130,7 @@ class Run:
             for name in needed:
                 fields.restore(machine, name, init.pieces[name]())
             self.round = init.details.get("kept_round", init.rounds)  # the rounds after a kept one are made again
+            self.counters |= {name: init.details[name] for name in _COUNTERS if name in init.details}
             self.history = History({name: column[: self.round + 1] for name, column in init.history.items()})
             same = self.world.reduce(init.problem is not None and _same(init.problem, self.given), min)
             self.sound = same and init.details.get("sound", True)
@@ -154,6 +165,7 @@ class Run:
         if "evaluation" in self.criteria.measures:
             machine.refresh("labels")
             machine.visit_all(passes.Survey(passes.evaluation), "measure")
+        self.control.measure(self)
         limit = self.options.time_limit
         late = limit is not None and perf_counter() - self.clock.started > limit
         return self._collect(last_change=self.last_change, late=late, failed=self._failure is not None)
@@ -195,6 +207,8 @@ class Run:
 
     def _keep_if_best(self) -> None:
         row, keep, score = self.history.rows[-1], self.criteria.keep, self.criteria.score
+        if keep == "score" and keep not in row:  # only some rounds are scored
+            return
         if keep != "last" and (self.best is None or score(row, keep) > score(self.best[0], keep)):
             self.best = row, fields.export(self.machine, copy=True)
 
@@ -226,8 +240,10 @@ class Run:
         self.clock.resume()
         with self._working():
             before = perf_counter(), exchange.bytes, exchange.messages
-            with nullcontext() if self.rule.control is None else self.rule.control.around_round(self):
+            with self.control.around_round(self):
                 machine.run_round(self.round, due or measure)
+            if self.closing:
+                due = final = True
             self.history.add_costs(
                 perf_counter() - before[0], exchange.bytes - before[1], exchange.messages - before[2]
             )
@@ -336,7 +352,7 @@ class Run:
             "params": dict(self.rule.params),
         }
         used |= {"dtype": self.inputs.dtype.name} | ({"partition": self.partition} if options.partition is None else {})
-        return Result(
+        result = Result(
             rule=self.rule.name,
             rounds=self.round,
             stop_reason=self.stop_reason or "running",
@@ -355,6 +371,7 @@ class Run:
             problem=self.given,
             writers=None if options.gather or world.size == 1 else world,
         )
+        return self.control.present(result)
 
     def close(self) -> None:
         self.machine.exchange.free()

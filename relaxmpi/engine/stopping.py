@@ -11,7 +11,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.rules.rule import Row, Rule
 
 STOPS = ("change", "objective", "labels", "gap", "cycle", "evaluation", "truth")
-KEEPS = ("last", "best", "objective", "energy", "evaluation", "truth")
+KEEPS = ("last", "best", "objective", "energy", "evaluation", "truth", "score")
 _STEADY_ROUNDS = 3  # for which the labels must stand, unless a number is given
 _PATIENCE = 5  # rounds without a better evaluation or accuracy
 _AGREEMENT = 0.5  # the evaluation's log prior for equal neighbours
@@ -60,7 +60,7 @@ class Criteria:
         return -row[column] if falls else row[column]
 
     def check(self, row: Row) -> None:
-        for measure in sorted(self.measures & {"objective", "gap"}):
+        for measure in sorted(self.measures & {"objective", "gap", *["score"] * (self.rule.control is None)}):
             self.score(row, measure)
 
     def reason(self, rows: Sequence[Row], tol: float) -> str | None:

@@ -87,6 +87,11 @@ def _columns_sum_to_one(tables: Table) -> Table:
     return np.asarray(np.divide(tables, sums, out=np.full(tables.shape, 1 / tables.shape[1]), where=sums > 0))
 
 
+def conditionals(pair: Pair) -> Pair:
+    """From tables of ratios or counts."""
+    return Pair(pair.scope, _columns_sum_to_one(pair.values), _columns_sum_to_one(pair.backward()))
+
+
 def convert(problem: Problem, target: str, *, as_written: bool = False) -> Terms:
     """`as_written` takes the tables of a probability problem that states no kind to be of the kind asked for."""
     source, pair = problem.form, problem.pair
@@ -102,8 +107,7 @@ def convert(problem: Problem, target: str, *, as_written: bool = False) -> Terms
         both = pair.values, pair.reverse.swapaxes(1, 2)
         pair = Pair(pair.scope, (both[0] + both[1]) / 2 if target == "costs" else both[0] & both[1])
     if target == "conditional" and pair_source != target:
-        pair = pair.dense(problem.num_labels)
-        pair = Pair(pair.scope, _columns_sum_to_one(pair.values), _columns_sum_to_one(pair.backward()))
+        pair = conditionals(pair.dense(problem.num_labels))
     entries = _entries(source, target, tables)
     hyperedges = tuple(group.with_tables(entries(group.tables)) for group in problem.hyperedges)
     conversion = next((f"{form} to {target}" for form in (source, pair_source) if form != target), None)

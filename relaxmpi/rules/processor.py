@@ -255,6 +255,14 @@ class Edge:
         return self.port.side == 0
 
     @property
+    def direction(self) -> Value:
+        """The edge's place in `lattice.directions`; 0 on any other graph."""
+        code = self.node.code
+        if self.port.direction is not None:
+            return self.port.direction
+        return code["edge_directions"].index(self.port.slot) if "edge_directions" in code.arguments else 0
+
+    @property
     def weight(self) -> Value:
         node = self.node
         if "weights" not in node.code.arguments:
@@ -265,7 +273,11 @@ class Edge:
         node, port = self.node, self.port
         scope = (node.build.cost_table if node.prefix else node.build.table).scope
         number: Any = 0 if scope in ("band", "symmetric") else side
-        if scope == "direction":
+        if scope == "direction" and not node.prefix and "table_numbers" in node.code.arguments:
+            if node.lanes.group > 1:
+                raise CannotPack
+            number += 2 * node.code["table_numbers"].index(port.slot)
+        elif scope == "direction":
             number += 2 * (node.code["directions"].index(port.slot) if port.direction is None else port.direction)
         elif scope == "edge":
             number += 2 * port.slot

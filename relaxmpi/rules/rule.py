@@ -5,15 +5,15 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from numbers import Real
-from typing import Any, Literal, Protocol, overload
+from typing import Any, Literal, overload
 
 from relaxmpi.model.conversions import FORMS, Terms
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
+from relaxmpi.rules.control import Control
 from relaxmpi.vector.code import Value
 
 NodeFunction = Callable[..., Value]  # takes a Node, then parameters by keyword
@@ -29,13 +29,6 @@ class Step:
     writes: str = "state"
     backward: bool = False  # a sweep in reverse order
     scratch: bool = False  # the field is not needed from one round to the next
-
-
-class Control(Protocol):
-    """Something global that acts around each round of a rule. It is called on every rank."""
-
-    def prepare(self, problem: Problem) -> Problem: ...
-    def around_round(self, run: Any) -> AbstractContextManager[None]: ...
 
 
 def place_of(function: NodeFunction, *, last_line: bool = False) -> str:
@@ -78,9 +71,11 @@ class Rule:
     params: Mapping[str, float] = field(default_factory=dict)
     compiled: bool = True
     minimizes: bool = False  # the objective that it records; that of a rule on costs is always minimised
+    timed: bool = False  # it ends by the round's number, so on another problem an earlier result gives only its labels
     first_message: float = 0.0  # what has been received before round 1
     transposes: bool = False  # it reads `node.transposed`
     constants: Callable[[Problem, Terms], Mapping[str, float]] | None = None  # more values for `node.parameter`
+    retable: Callable[[Terms], Terms] | None = None  # the tables that it runs on; the energy keeps the given ones
     control: Control | None = None
     undecided: frozenset[str] = frozenset()  # fields that are worked out from the problem and the function
     source: str | None = None  # "file.py:name", if it was loaded so

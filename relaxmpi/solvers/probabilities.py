@@ -2,19 +2,141 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.engine import passes
+from relaxmpi.engine.bindings import RuleInputs
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.run import Run
+from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
+from relaxmpi.model.sources import Piece
+from relaxmpi.parallel.pieces import fetch
 from relaxmpi.parallel.world import World
-from relaxmpi.rules.icm import icm
-from relaxmpi.rules.rhz import rhz
+from relaxmpi.rules.control import Control
+from relaxmpi.rules.peleg import peleg
+from relaxmpi.rules.processor import Node
 from relaxmpi.rules.rule import Rule
+from relaxmpi.rules.tempered import TRUST, separations, tempered
+from relaxmpi.solvers.borders import border_share, label_shares, sampled_pairs
 from relaxmpi.solvers.plan import carry_out
+from relaxmpi.vector.code import CannotPack
+from relaxmpi.vector.ops import argmax, where
+
+_PAIRS = "label pairs"  # by direction and label, the neighbours that have the same label and those that do not
+_COUNTED = "round counted"
+_SHARES_SAMPLE = 1 << 13
+# The best labeling of a coarse map is smoother than the truth, and that of a fine one is rougher.
+_SLOPE, _MARGIN = 1.1, 0.04
+_DOUBT = 0.05  # added to each share of differing neighbours, so that no weight grows without limit
+_UNSEEN = 8  # pairs, at the mean share, that are added to each count
+
+
+def _count_pairs(node: Node) -> None:
+    if node.lanes.group > 1:
+        raise CannotPack
+    counts = node.code[_PAIRS]
+    for _ in node.code.range(0, 1):  # a loop is never interleaved with another node's, which would lose counts
+        label = argmax(node.state)
+        for edge in node.edges:
+            place = (edge.direction * node.num_labels + label) * 2 + where(argmax(edge.state) == label, 0, 1)
+            counts.store(place, counts.load(place) + 1)
+
+
+def _prior_in_ratios(problem: Problem) -> NDArray[np.float64] | None:
+    """Peleg's ratios, weighted by the prior that they were divided by, sum to 1 in every row."""
+    if problem.form != "ratio" or problem.pair.scope != "shared":
+        return None
+    prior = np.linalg.lstsq(problem.pair.values[0].astype(np.float64), np.ones(problem.num_labels))[0].round(9)
+    return prior if prior.min() > 0 and abs(prior.sum() - 1) < 1e-3 else None
+
+
+class Regions(Control):
+    """Smooths until the labeling has about as many borders as the data say that the truth has.
+
+    On a lattice, a neighbour's label also counts most along the directions in which that label now tends to go on.
+    That keeps thin lines, stripes and corners, which equal weights wear away.
+    """
+
+    def on_hardware(self) -> None:
+        return None
+
+    def bind(self, inputs: RuleInputs) -> None:
+        graph = inputs.problem.graph
+        shape = len(graph.directions) if isinstance(graph, Lattice) else 1, inputs.problem.num_labels
+        inputs.arguments.update({_PAIRS: np.zeros((*shape, 2), np.int64), _COUNTED: -1})
+        if shape[0] > 1:
+            inputs.arguments[TRUST] = np.ones(shape, inputs.dtype)
+
+    def start(self, run: Run) -> None:
+        """Rank 0 studies a sample. A prior is taken out of the data, or it would push the borders in every round."""
+        problem, world, layout, arguments = run.problem, run.world, run.machine.layout, run.machine.arguments
+        with world.together():
+            samples = sampled_pairs(problem.graph, problem.num_labels) if world.rank == 0 else []
+            ids = np.unique(np.concatenate([np.zeros(0, np.int64), *(p.ravel() for both in samples for p in both)]))
+        rows = fetch(world, Piece(layout.shape, layout.block, arguments["unary"]), ids).astype(np.float64)
+
+        def study() -> tuple[float, NDArray[np.float64] | None]:
+            if not len(ids):
+                return 0.0, None
+            likelihoods, prior = rows / rows.sum(axis=1, keepdims=True), _prior_in_ratios(problem)
+            some = slice(None, None, -(-len(ids) // _SHARES_SAMPLE))
+            shares = label_shares(likelihoods[some])
+            if prior is not None and abs(likelihoods.mean(axis=0) - prior).sum() < abs(shares - prior).sum():
+                likelihoods = likelihoods / prior
+                shares = label_shares(likelihoods[some])
+            else:
+                prior = None
+            shares = np.maximum(shares, 1e-9)
+            return border_share(samples, lambda nodes: likelihoods[np.searchsorted(ids, nodes)], shares), prior
+
+        run.counters["border_share"], prior = world.on_root(study)
+        run.reductions += 1
+        if prior is not None and arguments["unary"].dtype.kind == "f":
+            arguments["unary"] = arguments["unary"] * (prior.min() / prior).astype(arguments["unary"].dtype)
+
+    def _has_enough(self, run: Run, after: int) -> bool:
+        """Collective. It also sets the weights of directions for the next round."""
+        arguments = run.machine.arguments
+        if arguments[_COUNTED] != after:
+            arguments[_PAIRS].fill(0)
+            run.machine.visit_all(passes.Survey(_count_pairs), "compute")
+            arguments.update({_PAIRS: run.world.reduce(arguments[_PAIRS], np.add), _COUNTED: after})
+            run.reductions += 1
+        seen, differing = arguments[_PAIRS].sum(axis=2), arguments[_PAIRS][..., 1]
+        borders = differing.sum() / max(seen.sum(), 1)
+        if TRUST in arguments:
+            share = (differing + _UNSEEN * borders) / (seen + _UNSEEN) + _DOUBT
+            trust = 1 / (share * share * share)
+            present = seen.any(axis=1, keepdims=True)  # a lattice one node thick lacks some directions
+            arguments[TRUST][...] = trust * present.sum() / np.maximum((trust * present).sum(axis=0), 1e-9)
+        return bool(after > 0 and borders <= _SLOPE * run.counters["border_share"] - _MARGIN)
+
+    @contextmanager
+    def around_round(self, run: Run) -> Iterator[None]:
+        """Once the state stands still it keeps having enough, so nothing needs remembering."""
+        rounds = run.rule.params["rounds"]
+        active = run.round <= rounds and not self._has_enough(run, run.round - 1)
+        run.machine.arguments["param.rounds"] = rounds * active
+        yield
+        if run.tol is not None and (not active or run.round == rounds or self._has_enough(run, run.round)):
+            run.closing = "finished"
 
 
 def probability_rule(problem: Problem) -> Rule:
-    return icm if problem.hyperedges else rhz
+    if problem.hyperedges:
+        return peleg
+    favours_regions = problem.pair.scope != "edge" and separations(problem.terms("correlation").pair) is not None
+    return replace(tempered, control=Regions()) if favours_regions else tempered
 
 
 def solve_probabilities(problem: Problem, options: Options, world: World) -> Result:
+    if problem.hyperedges:  # peleg decays, so take its most probable labeling
+        options = replace(options, keep=options.keep or "energy")
     return carry_out(probability_rule(problem), problem, options, world)

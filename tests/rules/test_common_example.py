@@ -57,6 +57,16 @@ def hyperedge():
     return rx.Problem.from_probabilities(rx.Graph([], 3), P0, hyperedges=[((0, 1, 2), table)])
 
 
+def broadcast():
+    bias = np.outer([1, 0, 0], np.ones(3))
+    return rx.rules.broadcast(triggers=[{"source": 0, "label": 0, "threshold": 0.45, "edge": (2, 1), "bias": bias}])
+
+
+def levels():
+    parent = rx.Problem.from_probabilities(rx.Graph([], 1), [[0.5, 0.5]])
+    return rx.rules.levels(above=[(parent, [(0, 0), (1, 0), (2, 0)], [[1, -1], [0, 0], [-1, 1]])])
+
+
 CASES = {
     "fuzzy": (plain, lambda: "fuzzy"),
     "rhz": (signed, lambda: "rhz"),
@@ -69,6 +79,8 @@ CASES = {
     "fbq": (conditional, lambda: "fbq"),
     "triple": (hyperedge, lambda: "triple"),
     "supervised": (signed, lambda: rx.rules.supervised(beta=0.5)),
+    "broadcast": (signed, broadcast),
+    "levels": (signed, levels),
 }
 
 
@@ -80,7 +92,7 @@ def test_first_two_rounds(name):
     result = None
     for state in expected:
         result = rx.solve(problem, rule, max_rounds=1, tol=None, init=result)
-        found = result.state.ravel()
+        found = result.array("all_state").ravel()[:-1] if name == "levels" else result.state.ravel()
         np.testing.assert_allclose(found, state, atol=1e-6)
 
 
@@ -108,6 +120,15 @@ def test_linear_forgets_its_start():
 
 def test_fuzzy_counts_the_rounds_that_change_something():
     assert rx.solve(plain(), "fuzzy").rounds == 1
+
+
+def test_perturbation_leaves_a_poor_fixed_point():
+    problem = signed(np.tile([0.05, 0.05, 0.9], (3, 1)))
+    assert rx.solve(problem, "rhz").labels.tolist() == [2, 2, 2]
+    for seed in range(5):
+        result = rx.solve(problem, rx.rules.perturb(rounds=30, strength=0.9, repeats=10), seed=seed)
+        assert result.details["score"] == pytest.approx(2.8)
+        assert result.labels.tolist() in ([0, 0, 0], [1, 1, 1])
 
 
 def test_gibbs_marginals():

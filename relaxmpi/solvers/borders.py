@@ -1,0 +1,88 @@
+"""Estimates, from noisy probabilities alone, the share of edges whose ends truly have different labels.
+
+Neighbours are taken to copy each other's label or else to draw afresh, and the chance of a fresh draw is fitted by
+maximum likelihood. Overconfident probabilities lower the chance of a copy by the same factor at any distance, whereas
+the true chance is squared from one step to two. So pairs two steps apart give that factor.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.model.graph import Graph, node_ids
+from relaxmpi.model.lattice import Lattice
+from relaxmpi.vector.keyed import keyed_bits
+
+Ids = NDArray[np.int64]
+Rows = NDArray[Any]
+_MOST_PAIRS, _MOST_ENTRIES = 1 << 16, 1 << 20  # in a sample; entries are pairs times labels
+_ENOUGH_PAIRS, _FAINT = 100, 0.05  # fewer pairs two steps apart, or a fainter likeness, tell nothing
+_RUNS = 16  # stretches of a long edge list that are read
+
+
+def sampled_pairs(graph: Graph, labels: int) -> list[tuple[Ids, Ids]]:
+    """For each direction, (K, 2) ids of nodes one step apart and of nodes two steps apart."""
+    budget = min(_MOST_PAIRS, max(1024, _MOST_ENTRIES // labels))
+    return _on_lattice(graph, budget) if isinstance(graph, Lattice) else [_on_graph(graph, budget)]
+
+
+def _on_lattice(lattice: Lattice, budget: int) -> list[tuple[Ids, Ids]]:
+    count, shape = max(256, budget // max(1, len(lattice.directions))), np.array(lattice.shape)[:, None]
+    ids = np.arange(min(count, lattice.num_nodes))
+    ids = ids if lattice.num_nodes <= count else (keyed_bits(ids) % lattice.num_nodes).astype(np.int64)
+    places = np.array(np.unravel_index(ids, lattice.shape))
+
+    def pairs(offset: tuple[int, ...], steps: int) -> Ids:
+        beside = places + steps * np.array(offset)[:, None]
+        inside = ((beside >= 0) & (beside < shape)).all(axis=0)
+        return np.column_stack([ids[inside], np.ravel_multi_index(tuple(beside[:, inside]), lattice.shape)])
+
+    return [(pairs(offset, 1), pairs(offset, 2)) for offset in lattice.directions]
+
+
+def _on_graph(graph: Graph, budget: int) -> tuple[Ids, Ids]:
+    starts = [graph.num_edges * run // _RUNS for run in range(_RUNS + 1)]
+    runs = [slice(start, min(stop, start + budget // _RUNS)) for start, stop in itertools.pairwise(starts)]
+    edges = node_ids(np.concatenate([graph.edge_source.read((run,)) for run in runs]), graph.num_nodes, "edges")
+    ports = np.concatenate([edges, edges[:, ::-1]])
+    ports = ports[np.lexsort((keyed_bits(*ports.T), ports[:, 0]))]
+    around = np.column_stack([ports[:-1, 1], ports[1:, 1]])[ports[:-1, 0] == ports[1:, 0]]
+    apart = (around[:, 0] != around[:, 1]) & ~np.isin(keyed_bits(*around.T), keyed_bits(*ports.T))
+    return edges, around[apart][:budget]
+
+
+def label_shares(likelihoods: Rows) -> Rows:
+    """The mixture of labels that best explains these rows, by expectation-maximisation."""
+    shares = np.full(likelihoods.shape[1], 1 / likelihoods.shape[1])
+    for _ in range(30):  # einsum, unlike BLAS, gives the same bits on any number of threads
+        shares *= np.einsum("nl,n->l", likelihoods, 1 / np.einsum("nl,l->n", likelihoods, shares)) / len(likelihoods)
+    return shares
+
+
+def _fresh_draws(copied: Rows) -> float:
+    """`copied` is how much likelier each pair's data are if its labels are one and the same than if unrelated."""
+    low, high = 0.0, 1.0
+    for _ in range(12):
+        fresh = (low + high) / 2
+        low, high = (fresh, high) if ((1 - copied) / ((1 - fresh) * copied + fresh)).sum() > 0 else (low, fresh)
+    return low
+
+
+def border_share(samples: list[tuple[Ids, Ids]], rows_of: Callable[[Ids], Rows], shares: Rows) -> float:
+    def fresh_draws(pairs: Ids) -> float:
+        first, second = (rows / np.einsum("nl,l->n", rows, shares)[:, None] for rows in map(rows_of, pairs.T))
+        return _fresh_draws(np.einsum("nl,nl,l->n", first, second, shares))
+
+    samples = [(near, far) for near, far in samples if len(near)]
+    if not samples:
+        return 0.0
+    near = [1 - fresh_draws(pairs) for pairs, _ in samples]  # the chances of a copy
+    far = [1 - fresh_draws(pairs) if len(pairs) >= _ENOUGH_PAIRS else 0.0 for _, pairs in samples]
+    trusted = max(min(one * one / two, 1.0) if two > _FAINT else 1.0 for one, two in zip(near, far, strict=True))
+    copies = float(np.average(near, weights=[len(pairs) for pairs, _ in samples]))
+    return round(max(1 - copies / trusted, 0.0) * (1 - float((shares * shares).sum())), 4)

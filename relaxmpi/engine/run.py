@@ -297,7 +297,7 @@ class Run:
             reason = reason or self._converged(self.tol if stops.get("change") is None else stops["change"])
         elif not chance and self.rule.settled is None:
             reason = reason or self._converged(0.0)
-        if reason or chance or self.options.hardware is not None or (self.rule.settled and "cycle" not in stops):
+        if reason or chance or self.machine.has_hidden_state or (self.rule.settled and "cycle" not in stops):
             return reason
         return "cycle" if self.cycles.closed(rows, self.machine, self.round) else None
 
@@ -344,7 +344,9 @@ class Run:
                     pieces[name] = partial(replace, gathered)
             self.clock.charge("collect")
             costs = self.history.costs(world)
-            measurements = measure_run(self.machine, costs, self.reductions)
+            measurements = measure_run(
+                self.machine, costs, self.reductions, (self.round, self.stop_reason or "running", self.history.rows[-1])
+            )
         used: dict[str, Any] = {
             "max_rounds": self.max_rounds,
             "tol": self.tol,

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.engine.clock import Clock
@@ -22,22 +21,16 @@ class Exchange:
         self.bytes = self.messages = 0
         self._uses: Counter[Halo] = Counter()
         self._halos: dict[tuple[str, int | None, bool], Halo] = {}
+        self._buffers: defaultdict[str, dict[bool, NDArray[Any]]] = defaultdict(dict)
 
     def halo(
         self, field: str, space: str, like: NDArray[Any], phase: int | None = None, backward: bool = False
     ) -> Halo:
-        """Moves the rows written in one phase, or all. A vector that an edge's ends share goes only ahead."""
+        """Moves the rows written in one phase, or all."""
         backward &= space == "edge"
         if (field, phase, backward) not in self._halos:
-            plans, key = self.layout.plans, (space, phase, backward)
-            if key not in plans:
-                plans[key] = []
-                for side in self.layout.transfers(space):
-                    keep = np.ones(len(side.peer), np.bool_) if phase is None else side.sender == phase
-                    if space == "edge":
-                        keep &= side.receiver < side.sender if backward else side.receiver > side.sender
-                    plans[key].append(side.ordered(keep))
-            self._halos[field, phase, backward] = Halo(self.world, plans[key][0], plans[key][1], like)
+            sends, receives = (self.layout.plan(space, phase, backward, sending) for sending in (True, False))
+            self._halos[field, phase, backward] = Halo(self.world, sends, receives, like, self._buffers[field])
         return self._halos[field, phase, backward]
 
     def begin(self, moving: Moving) -> None:

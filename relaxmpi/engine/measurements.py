@@ -22,7 +22,7 @@ def measure_run(
     own = {
         "nodes": math.prod(block_shape(layout.block)),
         "largest_degree": layout.largest_degree,
-        "cut_ports": int(np.count_nonzero(layout.cut.peer != world.rank)),
+        "cut_ports": layout.cut_ports,
         "bytes_to": machine.exchange.sent_to(),
         "seconds": dict(machine.clock.seconds),
     }

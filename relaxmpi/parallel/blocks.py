@@ -58,7 +58,8 @@ class BlockLayout(Layout):
         self.cells = tiling.cell_cuts(cuts) if schedule == "sweep" else []
 
         shell, inside = self._shell()
-        self.cut = self._cut(shell)
+        self._cut = self._cut_of(shell)
+        self.cut_ports = int(np.count_nonzero(self._cut.peer != rank))
         self.everything = self._visits([self.box])
         if schedule == "sweep":
             self.phases = self._sweep_phases(inside)
@@ -89,7 +90,10 @@ class BlockLayout(Layout):
     def _local(self, positions: Ids) -> Ids:
         return np.asarray(np.ravel_multi_index(tuple((positions - self.origin).T), self.padded))
 
-    def _cut(self, shell: list[Box]) -> Cut:
+    def cut(self, phase: int | None, sending: bool) -> Cut:
+        return self._cut
+
+    def _cut_of(self, shell: list[Box]) -> Cut:
         lattice, ndim = self.lattice, len(self.shape)
         boxes = [np.indices(box[1] - box[0]).reshape(ndim, -1).T + box[0] for box in shell]
         nodes, columns = np.concatenate([np.zeros((0, ndim), np.int64), *boxes]), []
@@ -201,7 +205,6 @@ class BlockLayout(Layout):
         self._read_edges_into(array, ArraySource(whole))
 
     def piece(self, space: str, array: NDArray[Any]) -> Piece:
-        """Both ranks of a cut edge know all that it holds, so the one with its first node reports it."""
         lattice, ends, boxes = self.lattice, self.global_shape(space)[1:], []
         rows = array.reshape(len(lattice.directions), *self.padded, *ends, *array.shape[1:])
         for direction, block in enumerate(lattice.edge_blocks):

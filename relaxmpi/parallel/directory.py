@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from relaxmpi.parallel.world import World
 
 Ids = NDArray[np.int64]
-TURN_ROWS = 1 << 20  # rows that a rank sends at a time, which bounds its buffers
+TURN_ROWS = 1 << 19  # rows that a rank sends at a time, which bounds its buffers
 
 
 def turns(world: World, count: int, step: int | None = None) -> Iterator[slice]:

@@ -29,21 +29,36 @@ class Transfers:
 
     def ordered(self, keep: NDArray[np.bool_]) -> tuple[Ids, Ids]:
         """The peers and rows of the kept transfers, by peer and key, without repeats."""
-        peer, key, row = self.peer[keep], self.key[keep], self.row[keep]
-        order = np.lexsort((key, peer))
-        peer, key, row = peer[order], key[order], row[order]
+        kept = slice(None) if keep.all() else keep
+        order = np.lexsort((self.key[kept], self.peer[kept]))
+        peer, key, row = self.peer[kept][order], self.key[kept][order], self.row[kept][order]
+        del order
         fresh = np.ones(len(peer), np.bool_)
         fresh[1:] = (peer[1:] != peer[:-1]) | (key[1:] != key[:-1])
         return peer[fresh], row[fresh]
 
 
 class Halo:
-    """Moves the rows of any array like `like`, on persistent buffers and requests. Ranks call it in the same order."""
+    """Moves the rows of any array like `like`, on persistent buffers and requests. Ranks call it in the same order.
 
-    def __init__(self, world: World, sends: tuple[Ids, Ids], receives: tuple[Ids, Ids], like: NDArray[Any]) -> None:
+    Halos that are never under way together may share `buffers`, a dict that is empty at first.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        sends: tuple[Ids, Ids],
+        receives: tuple[Ids, Ids],
+        like: NDArray[Any],
+        buffers: dict[bool, NDArray[Any]] | None = None,
+    ) -> None:
         self._row = np.dtype((np.void, like.itemsize * int(np.prod(like.shape[1:]))))
         self._sent_rows, self._received_rows = sends[1], receives[1]
-        self._outbox, self._inbox = (np.empty(len(rows), self._row) for _, rows in (sends, receives))
+        buffers = {} if buffers is None else buffers
+        for outward, (_, rows) in ((True, sends), (False, receives)):
+            if outward not in buffers or len(buffers[outward]) < len(rows):
+                buffers[outward] = np.empty(len(rows), self._row)
+        self._outbox, self._inbox = buffers[True][: len(sends[1])], buffers[False][: len(receives[1])]
         self._requests: list[Any] = []
         self._own = [slice(0, 0), slice(0, 0)]  # a periodic lattice can be its own neighbour
         self.sent_to: dict[int, int] = {}

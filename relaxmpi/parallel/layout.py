@@ -11,10 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.sources import ArraySource, Block, Piece, Source
+from relaxmpi.model.sources import Block, Piece, Source
 from relaxmpi.parallel.halo import Transfers
 
 Ids = NDArray[np.int64]
+
+
+def narrow(indices: NDArray[Any], limit: int) -> NDArray[Any]:
+    """In half the memory where that leaves room to double any index below `limit`."""
+    return indices.astype(np.int32 if limit < 1 << 30 else np.int64, copy=False)
 
 
 class Phase(NamedTuple):
@@ -65,7 +70,7 @@ class Layout(ABC):
     wiring: Hashable  # all that a kernel must know of this layout when it is compiled
     arguments: dict[str, Any]  # what it must know when it runs
     largest_degree: int
-    cut: Cut
+    cut_ports: int  # those whose neighbour is on another rank
     hyperedge_ids: Sequence[Ids] = ()  # for each size, those that touch own nodes
 
     @abstractmethod
@@ -80,6 +85,10 @@ class Layout(ABC):
     def edge_slots(self) -> tuple[Ids, Ids, NDArray[np.bool_]]:
         """The slots in use, their global edges, and for each of the two ends whether it is an own node."""
 
+    @abstractmethod
+    def cut(self, phase: int | None, sending: bool) -> Cut:
+        """At least the ports over which rows are sent, or received, in this phase or in any."""
+
     def size(self, space: str) -> int:
         return {"node": self.local_nodes, "edge": self.local_edges, "port": 2 * self.local_edges}[space]
 
@@ -93,30 +102,39 @@ class Layout(ABC):
         rows, ids = ((2 * each[:, None] + np.arange(2)).reshape(-1) for each in (slots, edges))
         return Slots(rows, ids, owned.reshape(-1))
 
+    @abstractmethod
     def piece(self, space: str, array: NDArray[Any]) -> Piece:
-        """The rows that this rank reports of a field on edges, ports or members."""
-        slots = self.slots(space)
-        return Piece(self.global_shape(space), slots.ids[slots.owned], array.take(slots.rows[slots.owned], axis=0))
+        """The rows that this rank reports of a field on edges, ports or members.
 
+        Both ranks of a cut edge know all that it holds, so the one with its first node reports it.
+        """
+
+    @abstractmethod
     def fill(self, space: str, array: NDArray[Any], whole: NDArray[Any]) -> None:
         """Take this rank's rows of such a field from all of them, which may lie in a file."""
-        slots = self.slots(space)
-        array[slots.rows] = ArraySource(whole, len(self.global_shape(space))).read(slots.ids)
 
     def transfers(self, space: str) -> tuple[Transfers, Transfers]:
         """What this rank sends, and what it receives."""
-        cut = self.cut
+        return self._one_way(space, None, True), self._one_way(space, None, False)
+
+    def _one_way(self, space: str, phase: int | None, sending: bool) -> Transfers:
+        cut = self.cut(phase, sending)
+        phases = (cut.node_phase, cut.ghost_phase) if sending else (cut.ghost_phase, cut.node_phase)
         if space == "node":
-            sent, received = (cut.node_key, cut.node), (cut.ghost_key, cut.ghost)
-        else:
-            sent, received = (
-                (2 * cut.edge + side, cut.slot if space == "edge" else 2 * cut.slot + side)
-                for side in (cut.side, 1 - cut.side)
-            )
-        return (
-            Transfers(cut.peer, *sent, cut.node_phase, cut.ghost_phase),
-            Transfers(cut.peer, *received, cut.ghost_phase, cut.node_phase),
-        )
+            return Transfers(cut.peer, *((cut.node_key, cut.node) if sending else (cut.ghost_key, cut.ghost)), *phases)
+        side = cut.side if sending else 1 - cut.side
+        return Transfers(cut.peer, 2 * cut.edge + side, cut.slot if space == "edge" else 2 * cut.slot + side, *phases)
+
+    def plan(self, space: str, phase: int | None, backward: bool, sending: bool) -> tuple[Ids, Ids]:
+        """The peers and rows of one side of a halo. A vector that an edge's ends share goes only ahead."""
+        phase = None if len(self.phases) == 1 else phase
+        if (space, phase, backward, sending) not in self.plans:
+            moved = self._one_way(space, phase, sending)
+            keep = np.ones(len(moved.peer), np.bool_) if phase is None else moved.sender == phase
+            if space == "edge":
+                keep &= moved.receiver < moved.sender if backward else moved.receiver > moved.sender
+            self.plans[space, phase, backward, sending] = moved.ordered(keep)
+        return self.plans[space, phase, backward, sending]  # type: ignore[no-any-return]
 
     @cached_property
     def plans(self) -> dict[Hashable, Any]:

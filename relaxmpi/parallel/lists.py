@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.sources import Source
+from relaxmpi.model.sources import ArraySource, Piece, Source
 from relaxmpi.parallel.halo import Transfers
-from relaxmpi.parallel.layout import Cut, Ids, Layout, Phase, Slots
-from relaxmpi.parallel.orders import inverse
+from relaxmpi.parallel.layout import Cut, Ids, Layout, Phase, Slots, narrow
+from relaxmpi.parallel.orders import degrees, inverse
 from relaxmpi.vector.native import native
 
 _WINDOW = 1024  # nodes among which equal degrees are put together, so that the loop over ports is predictable
+_FILL_ROWS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -91,35 +93,48 @@ class ListLayout(Layout):
         if max(self.local_nodes, self.local_edges) >= 1 << 31:
             raise InputError("one rank holds at most 2^31 nodes and edges of a general graph: use more ranks")
         mine, sweep = share.owner == rank, schedule == "sweep"
-        degree = np.bincount(share.edges.reshape(-1), minlength=len(mine))
+        degree = degrees(share.edges, len(mine))
         crossing = np.flatnonzero(mine[share.edges[:, 0]] != mine[share.edges[:, 1]]) if not mine.all() else degree[:0]
+        self._crossing = crossing = narrow(crossing, self.local_edges)
         interior = np.full(len(mine), not sweep)  # a sweep's order is fixed, so its exchange waits for the whole phase
         for joined in (share.edges[crossing], *(g.members[~mine[g.members].all(axis=1)] for g in share.hyperedges)):
             interior[joined] = False
         order = np.argsort(share.position)
         if not sweep:
             order = order[np.argsort(np.arange(len(order)) // _WINDOW * 64 + degree[order].clip(0, 63), kind="stable")]
-        turn = np.where(mine, 2 * share.phase + interior, 2 * share.num_phases)
+        phase = share.phase.astype(np.min_scalar_type(2 * share.num_phases))
+        turn = np.where(mine, 2 * phase + interior, 2 * share.num_phases)
         order = order[np.argsort(turn[order], kind="stable")]
-        local, self.count = inverse(order), int(mine.sum())
-        self.ids, self.owner, self.phase = share.ids[order], share.owner[order], share.phase[order]
+        local, self.count = narrow(inverse(order), len(order)), int(mine.sum())
+        self.ids, self.phase = share.ids[order], narrow(share.phase[order], share.num_phases)
+        self.owner = share.owner[order].astype(np.min_scalar_type(share.owner.max(initial=0)))
         self.block = self.ids[: self.count]
         limits = _starts(np.bincount(turn, minlength=2 * share.num_phases))
         ranges = [np.array([span] * (span[0] < span[1]), np.int64) for span in itertools.pairwise(limits.tolist())]
         self.phases = [Phase(phase, *ranges[2 * phase : 2 * phase + 2]) for phase in range(share.num_phases)]
         self.everything = np.array([[0, self.count]])
 
-        self.edges, self.edge_ids = local[share.edges], share.edge_ids
+        self.edges, self.edge_ids = local[share.edges], narrow(share.edge_ids, self.num_edges)
+        self._members = [local[group.members].astype(np.int64) for group in share.hyperedges]
         position = share.position[order] if sweep else None
-        self._wire_edges(degree[order[: self.count]], position, share.edge_starts)
-        self._members = [local[group.members] for group in share.hyperedges]
-        self.largest_degree = int((degree[order[: self.count]] + self._wire_hyperedges(position)).max(initial=0))
+        degree, phase = degree[order[: self.count]], phase[order]
+        del order, local, turn, joined
+        self._wire_edges(degree, position, share.edge_starts)
+        self.largest_degree = int((degree + self._wire_hyperedges(position)).max(initial=0))
         self.wiring = ListWiring(tuple(members.shape[1] for members in self._members))
         self.hyperedge_ids = [group.ids for group in share.hyperedges]
-        side = (self.edges[crossing, 0] >= self.count).astype(np.int64)
-        node, ghost = self.edges[crossing, side], self.edges[crossing, 1 - side]
-        nodes = (node, ghost, self.ids[node], self.ids[ghost], self.phase[node], self.phase[ghost])
-        self.cut = Cut(self.owner[ghost], *nodes, self.slot[crossing], self.edge_ids[crossing], side)
+        self.cut_ports, ends = len(crossing), self.edges[crossing]
+        self._cut_phases = phase[np.minimum(*ends.T)], phase[np.maximum(*ends.T)]
+
+    def cut(self, phase: int | None, sending: bool) -> Cut:
+        """Not kept: where most edges are cut, it would outweigh the messages."""
+        kept = slice(None) if phase is None else self._cut_phases[not sending] == phase
+        crossing, ids = self._crossing[kept], narrow(self.ids, math.prod(self.shape))
+        first, second = self.edges[crossing].T
+        node, ghost, side = np.minimum(first, second), np.maximum(first, second), (first > second).view(np.int8)
+        del first, second
+        nodes = (node, ghost, ids[node], ids[ghost], *(phases[kept] for phases in self._cut_phases))
+        return Cut(self.owner[ghost], *nodes, self.slot[crossing], self.edge_ids[crossing], side)
 
     def _wire_edges(self, degree: Ids, position: Ids | None, edge_starts: list[int]) -> None:
         later, starts = np.ones(self.edges.shape, np.bool_), _starts(degree)
@@ -127,12 +142,14 @@ class ListLayout(Layout):
         if position is not None:
             later[:, 0] = position[self.edges[:, 0]] < position[self.edges[:, 1]]
             later[:, 1] = ~later[:, 0]
-            cursors[:, 1] += np.bincount(self.edges[~later], minlength=self.count)[: self.count]
+            cursors[:, 1] += degrees(self.edges[~later], self.local_nodes)[: self.count]
         neighbors, ends = np.empty((2, starts[-1]), np.uint32)
         self.arguments = {"port_starts": starts, "later_starts": cursors[:, 1].copy(), "ids": self.ids}
-        _fill_ports(self.edges, np.searchsorted(self.edge_ids, edge_starts), later, cursors, neighbors, ends)
-        self.slot = np.full(self.local_edges, -1)
+        classes = np.searchsorted(self.edge_ids, np.array(edge_starts, self.edge_ids.dtype))
+        _fill_ports(self.edges, classes, later, cursors, neighbors, ends)
+        self.slot = np.full(self.local_edges, -1, np.int32)
         _number_by_first_use(ends, self.slot)
+        self.slot = narrow(self.slot, self.local_edges)
         self.arguments |= {"neighbors": neighbors, "ends": ends}
 
     def _wire_hyperedges(self, position: Ids | None) -> Any:
@@ -157,10 +174,30 @@ class ListLayout(Layout):
         return array[: self.count]
 
     def read_edges(self, source: Source) -> NDArray[Any]:
-        return source.read(self.edge_ids[inverse(self.slot)])
+        return source.read(self.edge_ids[inverse(self.slot)].astype(np.int64, copy=False))
 
     def edge_slots(self) -> tuple[Ids, Ids, NDArray[np.bool_]]:
-        return self.slot, self.edge_ids, self.edges < self.count
+        return self.slot.astype(np.int64), self.edge_ids.astype(np.int64), self.edges < self.count
+
+    def piece(self, space: str, array: NDArray[Any]) -> Piece:
+        shape = self.global_shape(space)
+        if space == "member":
+            seats = self.slots(space)
+            return Piece(shape, seats.ids[seats.owned], array[seats.owned])
+        owned, ends = self.edges[:, 0] < self.count, math.prod(shape[1:])
+        ids = self.edge_ids[owned, None] * np.int64(ends) + np.arange(ends)
+        rows = array.reshape(self.local_edges, ends, *array.shape[1:]).take(self.slot[owned], axis=0)
+        return Piece(shape, ids.reshape(-1), rows.reshape(ids.size, *array.shape[1:]))
+
+    def fill(self, space: str, array: NDArray[Any], whole: NDArray[Any]) -> None:
+        source = ArraySource(whole)
+        if space == "member":
+            array[...] = source.read(self.slots(space).ids)
+            return
+        rows = array.reshape(self.local_edges, *source.row)
+        for start in range(0, self.local_edges, _FILL_ROWS):
+            part = slice(start, start + _FILL_ROWS)
+            rows[self.slot[part]] = source.read(self.edge_ids[part].astype(np.int64))
 
     def size(self, space: str) -> int:
         return sum(members.size for members in self._members) if space == "member" else super().size(space)
@@ -181,10 +218,10 @@ class ListLayout(Layout):
         seated = np.concatenate([members.reshape(-1) for members in self._members])
         return Slots(np.arange(len(seated)), np.concatenate(ids), seated < self.count)
 
-    def transfers(self, space: str) -> tuple[Transfers, Transfers]:
+    def _one_way(self, space: str, phase: int | None, sending: bool) -> Transfers:
         """The members of a hyperedge hear each other, as the ends of an edge do."""
         if space in ("edge", "port") or not self._members:
-            return super().transfers(space)
+            return super()._one_way(space, phase, sending)
         pairs, first_row = [], 0
         for members in self._members:
             for a, b in itertools.permutations(range(members.shape[1]), 2):
@@ -194,10 +231,9 @@ class ListLayout(Layout):
             first_row += members.size
         node, ghost, own_row, ghost_row = np.concatenate(pairs, axis=1)
         if space == "node":
-            node, ghost = np.append(node, self.cut.node), np.append(ghost, self.cut.ghost)
+            edges = self.cut(phase, sending)
+            node, ghost = np.append(node, edges.node), np.append(ghost, edges.ghost)
             own_row, ghost_row = node, ghost
         keys = self.ids if space == "node" else self.slots(space).ids
-        return (
-            Transfers(self.owner[ghost], keys[own_row], own_row, self.phase[node], self.phase[ghost]),
-            Transfers(self.owner[ghost], keys[ghost_row], ghost_row, self.phase[ghost], self.phase[node]),
-        )
+        row, sender, receiver = (own_row, node, ghost) if sending else (ghost_row, ghost, node)
+        return Transfers(self.owner[ghost], keys[row], row, self.phase[sender], self.phase[receiver])

@@ -26,10 +26,17 @@ def _fill_lists(edges: Ids, cursor: Ids, neighbors: Ids) -> None:
             cursor[node] += 1
 
 
+def degrees(edges: NDArray[Any], num_nodes: int) -> Ids:
+    """As np.bincount, which would first copy narrow ids to 64 bits."""
+    counts = np.zeros(num_nodes, np.int64)
+    np.add.at(counts, edges.reshape(-1), 1)
+    return counts
+
+
 def neighbor_lists(edges: Ids, num_nodes: int) -> tuple[Ids, Ids]:
     """Node i's neighbours are `neighbors[starts[i] : starts[i + 1]]`."""
-    starts = np.concatenate([[0], np.cumsum(np.bincount(edges.reshape(-1), minlength=num_nodes))])
-    neighbors = np.empty(edges.size, np.int64)
+    starts = np.concatenate([[0], np.cumsum(degrees(edges, num_nodes))])
+    neighbors = np.empty(edges.size, edges.dtype)
     _fill_lists(np.ascontiguousarray(edges), starts.copy(), neighbors)
     return starts, neighbors
 

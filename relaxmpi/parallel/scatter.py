@@ -11,6 +11,7 @@ from relaxmpi.model.graph import Graph
 from relaxmpi.parallel import directory
 from relaxmpi.parallel.clusters import Clusters, distinct
 from relaxmpi.parallel.directory import Ids, route, turns
+from relaxmpi.parallel.layout import narrow
 from relaxmpi.parallel.lists import Share
 from relaxmpi.parallel.orders import inverse, neighbor_lists
 from relaxmpi.parallel.partition import Partition, cluster_owners
@@ -45,13 +46,23 @@ def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level
     return left
 
 
+def _listeners(edges: Ids, owner: Ids, mine: NDArray[np.bool_]) -> tuple[Ids, Ids]:
+    """Each pair of another rank and an own node that it hears."""
+    count, pairs = max(1, len(owner)), [np.zeros(0, np.int64)]
+    for start in range(0, len(edges), directory.TURN_ROWS):
+        rows = edges[start : start + directory.TURN_ROWS]
+        cut = rows[mine[rows[:, 0]] != mine[rows[:, 1]]]
+        node, ghost = np.where(mine[cut[:, :1]], cut, cut[:, ::-1]).T
+        pairs.append(owner[ghost].astype(np.int64) * count + node)
+    peers, nodes = np.divmod(distinct(np.concatenate(pairs)), count)
+    return peers.astype(owner.dtype), narrow(nodes, count)
+
+
 def _in_order(world: World, ids: Ids, owner: Ids, edges: Ids, position: Ids, *, coloring: bool) -> Ids:
     """For all known nodes, greedy colours in the order of `position`, or the exchanges that come before each."""
+    mine, values = owner == world.rank, np.full(len(ids), -1, np.int32)
+    peers, untold = _listeners(edges, owner, mine)
     starts, neighbors = neighbor_lists(edges, len(ids))
-    mine, values = owner == world.rank, np.full(len(ids), -1)
-    cut = edges[mine[edges[:, 0]] != mine[edges[:, 1]]]
-    node, ghost = np.where(mine[cut[:, :1]], cut, cut[:, ::-1]).T
-    peers, untold = np.divmod(distinct(owner[ghost] * len(ids) + node), max(1, len(ids)))
     waiting = inverse(position)
     waiting, taken = waiting[mine[waiting]], np.full(np.diff(starts).max(initial=0) + 1, -1)
     level = 0
@@ -68,14 +79,14 @@ def _in_order(world: World, ids: Ids, owner: Ids, edges: Ids, position: Ids, *, 
     return values
 
 
-def _touching_edges(clusters: Clusters, owners: NDArray[Any]) -> tuple[Ids, NDArray[Any]]:
+def _touching_edges(clusters: Clusters, owners: NDArray[Any], total: int) -> tuple[Ids, NDArray[Any]]:
     """The ids, ascending, and the rows of the edges that have an end on this rank."""
-    id_parts, parts = [np.zeros(0, np.int64)], [clusters.edges[:0].copy()]
+    id_parts, parts = [narrow(np.zeros(0), total)], [clusters.edges[:0].copy()]
     for first, edges in clusters.edge_turns():
         ends = clusters.home.look_up(owners, edges)
         cut = np.flatnonzero(ends[:, 0] != ends[:, 1])
         rows = np.concatenate([np.arange(len(edges)), cut])
-        sent = rows + first, edges[rows].astype(clusters.edges.dtype)
+        sent = narrow(rows + first, total), edges[rows].astype(clusters.edges.dtype)
         numbers, pairs = route(clusters.world, np.concatenate([ends[:, 0], ends[cut, 1]]), *sent)
         id_parts.append(numbers)
         parts.append(pairs)
@@ -85,26 +96,30 @@ def _touching_edges(clusters: Clusters, owners: NDArray[Any]) -> tuple[Ids, NDAr
     return edge_ids[order], edges.take(order, axis=0)
 
 
+def _ranked(keys: Ids) -> Ids:
+    return narrow(inverse(np.argsort(keys, kind="stable")), len(keys))
+
+
 def scatter(graph: Graph, schedule: str, partition: Partition, world: World) -> Share:
     """Collective."""
     clusters = Clusters(graph, world)
     owners = cluster_owners(clusters, partition, world.size).astype(np.int32)
-    edge_ids, pairs = _touching_edges(clusters, owners)
+    edge_ids, pairs = _touching_edges(clusters, owners, graph.num_edges)
     own = [route(world, owners[turn], clusters.ids[turn])[0] for turn in turns(world, len(owners))]
     ids = distinct(np.concatenate([pairs.reshape(-1), *own], dtype=pairs.dtype, casting="unsafe"))
-    edges = np.empty(pairs.shape, np.int64)
+    edges = np.empty(pairs.shape, narrow(ids[:0], len(ids)).dtype)
     for start in range(0, len(pairs), directory.TURN_ROWS):
         edges[start : start + directory.TURN_ROWS] = np.searchsorted(ids, pairs[start : start + directory.TURN_ROWS])
     ids, clustered = ids.astype(np.int64), clusters.coarse is not None
-    owner = clusters.home.look_up(owners, ids).astype(np.int64)
-    position = inverse(np.argsort(clusters.home.look_up(clusters.precedence, ids), kind="stable"))
+    owner = clusters.home.look_up(owners, ids)
+    position = _ranked(clusters.home.look_up(clusters.precedence, ids))
     del clusters, owners, pairs, own
 
-    phase = np.zeros_like(ids)
+    phase = np.zeros_like(owner)
     if schedule == "colored" or (schedule == "sweep" and not clustered):
         phase = _in_order(world, ids, owner, edges, position, coloring=True)
     if not clustered:
-        position = inverse(np.argsort(phase, kind="stable"))
+        position = _ranked(phase)
     if schedule == "sweep":
         phase = _in_order(world, ids, owner, edges, position, coloring=False)
     phases = world.reduce(int(phase.max(initial=0)), max) + 1

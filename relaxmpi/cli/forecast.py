@@ -17,7 +17,7 @@ def print_forecast(
     problem: Problem, rule: Rule | Plan, options: Options, ranks: int, ranks_per_host: int, *, as_json: bool
 ) -> None:
     """Then refuses the problem, as the run itself would, if it cannot fit."""
-    local = leading_rule(rule, problem)
+    local = leading_rule(rule, problem, options)
     if local is None:
         raise InputError(f"rule {rule.name} is not made of rounds of one local rule, so its needs are not predicted")
     needs = footprint(problem, local, options, ranks)

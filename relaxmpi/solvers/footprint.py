@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.start import rule_for_machine
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
@@ -25,11 +26,11 @@ def show_bytes(count: float) -> str:
     return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
 
 
-def leading_rule(rule: Rule | Plan, problem: Problem) -> Rule | None:
+def leading_rule(rule: Rule | Plan, problem: Problem, options: Options) -> Rule | None:
     """The local rule that stands for a plan, if it has one."""
     if isinstance(rule, Rule):
         return rule
-    return None if rule.local_rule is None else rule.local_rule(problem)
+    return None if rule.local_rule is None else rule_for_machine(rule.local_rule(problem), options)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def footprint(problem: Problem, rule: Rule, options: Options, ranks: int) -> Foo
 
 
 def check_memory(problem: Problem, rule: Rule | Plan, options: Options, ranks: int, ranks_here: int) -> None:
-    local = leading_rule(rule, problem)
+    local = leading_rule(rule, problem, options)
     if local is None:
         return
     needs = footprint(problem, local, options, ranks)

@@ -9,7 +9,7 @@ from typing import Any
 
 from relaxmpi.engine.journal import Journal
 from relaxmpi.engine.options import Options
-from relaxmpi.engine.start import start_run
+from relaxmpi.engine.start import rule_for_machine, start_run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
@@ -45,7 +45,7 @@ def carry_out(rule: Rule | Plan, problem: Problem, options: Options, world: Worl
     if isinstance(rule, Plan) and options.hardware is not None:
         if rule.local_rule is None:
             raise InputError(f"rule {rule.name} is a plan of several runs, but hardware runs one local rule")
-        rule = rule.local_rule(problem)
+        rule = rule_for_machine(rule.local_rule(problem), options)
     if isinstance(rule, Plan):
         outside = _plans_journal.set(_journal_of(options))
         try:

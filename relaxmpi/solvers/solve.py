@@ -14,7 +14,7 @@ import numpy as np
 from relaxmpi.engine.journal import Journal, check_unused
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
-from relaxmpi.engine.start import start_run
+from relaxmpi.engine.start import rule_for_machine, start_run
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
@@ -125,7 +125,7 @@ def steps(problem: Problem, rule: Any = "auto", *, comm: Any = None, **options: 
     if isinstance(chosen, Plan):
         if chosen.local_rule is None:
             raise InputError(f"rule {chosen.name} is a plan of several runs, so it has no steps: use solve")
-        chosen = chosen.local_rule(problem)
+        chosen = rule_for_machine(chosen.local_rule(problem), settings)
     check_fits(problem, chosen, settings, world)
     settings = _with_known_init(problem, settings, world)
     return _steps(start_run(problem, chosen, replace(settings, measure_every=settings.measure_every or 1), world))

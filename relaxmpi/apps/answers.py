@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.checks import real_array
 from relaxmpi.model.result import Result, whole_piece
 from relaxmpi.parallel.world import World, world_of
 
@@ -36,3 +37,20 @@ def positions_in(classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int1
     order = np.argsort(classes)
     places = order.astype(np.int16)[np.searchsorted(classes[order][:-1], values)]
     return np.where(classes[places] == values, places, np.int16(-1))
+
+
+def smallest_type(values: Sequence[Any]) -> np.dtype[Any]:
+    low, high = min(values), max(values)
+    return np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
+
+
+def in_label_numbers(options: Mapping[str, Any], classes: NDArray[Any]) -> dict[str, Any]:
+    """The options of `solve`, where `truth` and `init` hold the user's class values. Any other value is unknown."""
+    numbered, init = dict(options), options.get("init")
+    if isinstance(init, Result):
+        rows = positions_in(classes, init.pieces["labels"]().rows)
+        numbered["init"] = with_own_labels(init, np.maximum(rows, 0))
+    for name, unknown in (("init", 0), ("truth", -1)):
+        if not isinstance(options.get(name), Result | Mapping | None):
+            numbered[name] = np.maximum(positions_in(classes, real_array(options[name], name)), unknown)
+    return numbered

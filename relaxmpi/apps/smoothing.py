@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.answers import with_own_labels
+from relaxmpi.apps.answers import in_label_numbers, positions_in, smallest_type, with_own_labels
 from relaxmpi.apps.layers import Box, oriented, sample_boxes, slabs
 from relaxmpi.apps.scores import Scores, packed_colours
 from relaxmpi.apps.strength import estimate_strength
@@ -21,7 +21,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
-from relaxmpi.model.sources import ArraySource, Source, block_shape
+from relaxmpi.model.sources import ArraySource, Source, block_shape, whole
 from relaxmpi.model.tables import Potts
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Row
@@ -88,6 +88,7 @@ class Smoothing:
         window: Any = None,
         neighbors: int | None = None,
     ) -> None:
+        self.world = world
         with world.together():
             if strength is not None and not (isinstance(strength, Real) and 0 <= strength < 1e20):
                 raise InputError(f"strength must be a number, 0 or more, not {strength!r}")
@@ -105,6 +106,8 @@ class Smoothing:
         self.strength = world.on_root(self._estimate) if strength is None else float(strength)
         self.guide_scales = None if self.guide is None else world.on_root(self._guide_scales)
         self.values, self.nodata = self._class_values()
+        if self.known is not None:
+            world.on_root(self._check_some_unknown)
 
     def _steps(self, spacing: Any) -> NDArray[np.float64]:
         """Distances along the axes, as multiples of the shortest."""
@@ -133,9 +136,7 @@ class Smoothing:
             own = [int(stated)] if stated is not None and float(stated).is_integer() and abs(stated) < 1 << 31 else []
             spare = (value for value in (255, 65535, max(classes) + 1) if value > max(classes))
             nodata = next(value for value in (*own, *spare) if value not in classes)
-        used = classes + [nodata] * (nodata is not None)
-        low, high = min(used), max(used)
-        return np.array(classes, np.min_scalar_type(high if low >= 0 else min(low, -high - 1))), nodata
+        return np.array(classes, smallest_type(classes + [nodata] * (nodata is not None))), nodata
 
     def _guide_values(self, box: Box) -> NDArray[np.float32]:
         assert self.guide is not None
@@ -169,22 +170,32 @@ class Smoothing:
                 part *= _ACROSS_EDGES + (1 - _ACROSS_EDGES) * np.exp(-distance)
         return weights
 
-    def _fix_known(self, costs: NDArray[np.float32], box: Box) -> None:
+    def _known_labels(self, box: Box) -> NDArray[np.int16]:
+        """The place of each known value among the classes, and -1 elsewhere."""
         assert self.known is not None
         planes, classes = self.known.read(box), self.scores.classes
-        given = (packed_colours(planes) if self.scores.coloured else planes)[0]
-        chosen = given == classes.reshape(-1, *[1] * len(box))
+        coloured = len(planes) > 2 and (self.scores.coloured or (planes[:3] != planes[0]).any())
+        given = (packed_colours(planes) if coloured else planes)[0]
         unknown = self.known.absent(planes) | (len(planes) in (2, 4) and planes[-1] == 0)
-        fixed = chosen.any(axis=0) & ~unknown
+        places = np.where(unknown, np.int16(-1), positions_in(classes, given))
         blank = (given <= 0) | (given == 255) | (given == 65535) | (given == 0xFFFFFF)
-        if (strange := ~(fixed | unknown | blank)).any():
+        if (strange := (places < 0) & ~(unknown | blank)).any():
             where = np.argwhere(strange)[0]
             place = [int(at + part.start + w.start) for at, part, w in zip(where, box, self.layer.window, strict=True)]
             raise InputError(
                 f"{self.known.raster.name}{place} is {given[tuple(where)]}, but the classes are {classes.tolist()}:"
                 " name them with --classes, and mark unknown pixels with -1 or 255"
             )
-        costs[fixed & ~chosen] = np.inf
+        return places
+
+    def _check_some_unknown(self) -> None:
+        """Scribbles on a background of 0 would otherwise fix that background as a class."""
+        assert self.known is not None
+        if not any((self._known_labels(slab) < 0).any() for slab in slabs(whole(self.layer.shape), _CHUNK)):
+            raise InputError(
+                f"{self.known.raster.name} fixes every pixel, as the classes are {self.scores.classes.tolist()}:"
+                " mark unknown pixels with -1 or 255, or number the classes from 1 with --classes"
+            )
 
     def _costs(self, box: Box) -> NDArray[np.float32]:
         m = len(self.values)
@@ -192,7 +203,8 @@ class Smoothing:
         for slab in slabs(box, _CHUNK // m):
             costs = self.scores.costs(slab)
             if self.known is not None:
-                self._fix_known(costs, slab)
+                places = self._known_labels(slab)
+                costs[(places >= 0) & (places != np.arange(m).reshape(-1, *[1] * len(box)))] = np.inf
             np.stack(list(costs), axis=-1, out=rows[slab[0].start - box[0].start : slab[0].stop - box[0].start])
         return rows
 
@@ -206,6 +218,8 @@ class Smoothing:
         return Problem.from_costs(lattice, unary, Potts(self.strength), weights)
 
     def solve(self, **options: Any) -> Result:
+        with self.world.together():
+            options = in_label_numbers(options, self.values)
         result = solve(self.problem(), **{"rule": SMOOTHER, "measure_every": 4, **options})
         piece, missing = result.pieces["labels"](), self.scores.missing
         labels = piece.rows if np.array_equal(self.values, range(len(self.values))) else self.values[piece.rows]

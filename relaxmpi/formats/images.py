@@ -69,6 +69,13 @@ def open_raster(given: Any, what: str = "image") -> Raster:
     return raster
 
 
+def grey_or_colour(image: NDArray[Any], what: str) -> NDArray[Any]:
+    """(rows, columns) or (rows, columns, 3), without alpha."""
+    if not image.size or image.ndim not in (2, 3) or image.shape[2:] > (4,):
+        raise InputError(f"{what} must be a grey or colour image, not an array of shape {image.shape}")
+    return image if image.ndim == 2 else image[..., :3] if image.shape[2] > 2 else image[..., 0]
+
+
 def read_image(path: Path) -> NDArray[Any]:
     """(rows, columns) for grey and (rows, columns, 3) for colour. A palette is applied and alpha is dropped."""
     raster = open_raster(path)
@@ -80,7 +87,7 @@ def read_image(path: Path) -> NDArray[Any]:
     if raster.palette is not None:
         image = raster.palette[image.astype(np.intp)]
     image = np.moveaxis(image, 0, 2) if planar else image
-    return image if image.ndim == 2 else image[..., :3] if image.shape[2] > 2 else image[..., 0]
+    return grey_or_colour(image, str(path))
 
 
 def write_image(

@@ -157,9 +157,16 @@ def _moved(tags: dict[int, Any], row: int, column: int) -> dict[int, Any]:
 
 
 def write_tiff(
-    path: Path, labels: NDArray[Any], like: Raster, corner: tuple[int, ...], nodata: int | None, *, colour: bool = False
+    path: Path,
+    labels: NDArray[Any],
+    like: Raster,
+    corner: tuple[int, ...],
+    nodata: int | None,
+    *,
+    palette: NDArray[Any] | None = None,
+    colour: bool = False,
 ) -> None:
-    """A label map, with the palette, spacing and georeferencing of `like`, in which its first pixel is at `corner`."""
+    """A label map, with the spacing and georeferencing of `like`, in which its first pixel is at `corner`."""
     import tifffile
 
     tags = _moved(like.georeferencing, *(0, *corner)[-2:])
@@ -167,8 +174,12 @@ def write_tiff(
     axes = "ZYX"[colour - labels.ndim :] if labels.ndim > 1 else "YX"
     options: dict[str, Any] = {"photometric": "rgb" if colour else "minisblack"}
     options["metadata"] = {"axes": axes + "S" * colour}
-    if like.palette is not None and labels.dtype.kind == "u" and len(like.palette) == 1 << 8 * labels.itemsize:
-        options |= {"photometric": "palette", "colormap": like.palette.T.astype(np.uint16) * 257}
+    if palette is not None and labels.itemsize <= 2:
+        colormap = np.zeros((3, 1 << 8 * labels.itemsize), np.uint16)
+        colormap[:, : len(palette)] = palette[: colormap.shape[1]].T.astype(np.uint16) * 257
+        options |= {"photometric": "palette", "colormap": colormap}
+    if colour and labels.shape[-1] == 4:
+        options["extrasamples"] = ["unassalpha"]
     if len(like.spacing) == len(axes) == 3 and labels.dtype in (np.uint8, np.uint16) and labels.nbytes < 1 << 31:
         options |= {"imagej": True, "resolution": (1 / like.spacing["X"], 1 / like.spacing["Y"])}
         options["metadata"]["spacing"] = like.spacing["Z"]

@@ -1,0 +1,189 @@
+"""Edge enhancement (Diamond 1982, Example 2.5): eight directions and a no-edge label, on eight neighbours."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.answers import with_labels, with_own_labels, world_in
+from relaxmpi.apps.layers import Box, sample_boxes, slabs
+from relaxmpi.formats.images import grey_or_colour, read_image
+from relaxmpi.model.checks import FINITE, real_array, value_range
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.lattice import Lattice
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import Result
+from relaxmpi.model.sources import Source, block_shape
+from relaxmpi.solvers.solve import solve
+
+__all__ = ["edges"]
+NO_EDGE = 8
+Planes = NDArray[np.float32]
+_ROUNDS = 20  # the labeling is at its best about here, and then slowly decays
+_ANGLES = np.radians(45 * np.arange(8))  # of the gradient, with x to the right and y down
+_LUMINANCE = (0.2126, 0.7152, 0.0722)
+_REACH = 2  # of the search for the strongest response nearby
+_CHUNK = 1 << 16
+
+
+def _compatibility(offset: tuple[int, ...]) -> NDArray[np.float64]:
+    """Edges that continue each other agree, opposed ones clash, and an edge does not like to run into nothing."""
+    along = np.abs(np.sin(_ANGLES - math.atan2(*offset)))
+    table = np.full((9, 9), 0.2)
+    table[:8, :8] = np.cos(np.subtract.outer(_ANGLES, _ANGLES)) * np.outer(along, along)
+    table[:8, 8] = table[8, :8] = -0.5 * along**2
+    return table.round(12)
+
+
+def _responses(padded: Planes) -> Planes:
+    """(4, rows, columns) from (channels, rows + 2, columns + 2). A unit step in direction k is 1, in k + 4 is -1."""
+
+    def at(dy: int, dx: int) -> Planes:
+        return padded[:, 1 + dy : padded.shape[1] - 1 + dy, 1 + dx : padded.shape[2] - 1 + dx]
+
+    east, southeast, south, southwest = (at(dy, dx) - at(-dy, -dx) for dy, dx in ((0, 1), (1, 1), (1, 0), (1, -1)))
+    sums = [
+        east + southeast - southwest,
+        east + southeast + south,
+        southeast + south + southwest,
+        south + southwest - east,
+    ]
+    if len(padded) == 1:
+        return np.concatenate(sums) / np.float32(3)
+    # Two colours of one brightness also make an edge, so brightness gives only the sign.
+    signs = [sum(np.float32(share) * plane for share, plane in zip(_LUMINANCE, s, strict=True)) for s in sums]
+    return np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs)
+
+
+def _highest_nearby(values: Planes) -> Planes:
+    """Smaller by `_REACH` on every side."""
+    for _ in range(2):
+        values = np.maximum.reduce([values[at : len(values) - 2 * _REACH + at] for at in range(2 * _REACH + 1)]).T
+    return values
+
+
+def _without_specks(planes: Planes) -> Planes:
+    """No pixel is left beyond the range of its four neighbours, so a dead or hot one sets no scale."""
+    padded = np.pad(planes, [(0, 0), (1, 1), (1, 1)], "reflect")
+    beside = [padded[:, 1:-1, :-2], padded[:, 1:-1, 2:], padded[:, :-2, 1:-1], padded[:, 2:, 1:-1]]
+    return np.asarray(planes.clip(np.minimum.reduce(beside), np.maximum.reduce(beside)))
+
+
+@dataclass
+class _Picture:
+    pixels: NDArray[Any]  # (rows, columns, channels)
+    low: float
+    span: float
+
+    def around(self, box: Box, margin: int) -> Planes:
+        """(channels, rows, columns) in 0 to 1, with the border repeated."""
+        wanted = np.array([[axis.start - margin, axis.stop + margin] for axis in box])
+        held = wanted.clip(0, np.array(self.pixels.shape[:2])[:, None])
+        planes = np.moveaxis(self.pixels[tuple(map(slice, *held.T))], 2, 0)
+        scaled = ((planes - np.float64(self.low)) / self.span).astype(np.float32, order="C")
+        return np.pad(scaled, [(0, 0), *abs(wanted - held)], "edge")
+
+    def noise_and_contrast(self) -> tuple[float, float]:
+        """The deviation of the noise, and the typical response across the edges that stand out of it."""
+        from scipy.ndimage import gaussian_filter, minimum_filter
+
+        parts = [self.around(box, 1 + _REACH) for box in sample_boxes(self.pixels.shape[:2])]
+        inner = (..., *[slice(_REACH, -_REACH)] * 2)
+        # Second differences both ways cancel straight edges and shading, and multiply white noise by 6.
+        rough = [np.diff(np.diff(part[inner], 2, axis=1), 2, axis=2) for part in parts]
+        sizes = np.abs(np.concatenate([r.reshape(len(r), -1) for r in rough], axis=1))
+        noise = math.sqrt(np.square(np.median(sizes, axis=1), dtype=np.float64).mean()) / (6 * 0.6745)
+        heights, weights = [], []
+        for part in parts:
+            blurred = _responses(gaussian_filter(_without_specks(part), (0, 1.5, 1.5), mode="nearest"))
+            best, size = np.abs(blurred).argmax(axis=0)[None], np.abs(blurred).max(axis=0)
+            shading = np.maximum(3 * minimum_filter(size[inner], 15), 0.75 * noise + 1e-6)
+            crest = size[inner] >= np.maximum(0.9 * _highest_nearby(size), shading)
+            heights.append(np.take_along_axis(_responses(part) * np.sign(blurred), best, 0)[0][inner][crest])
+            weights.append(np.square(size[inner][crest], dtype=np.float64))
+        height, weight = np.concatenate(heights), np.concatenate(weights)
+        if len(weight) < 4:
+            return noise, 0.0
+        # Crests are partly where the noise happens to help, which adds to their height.
+        return noise, max(float((height * weight).sum() / weight.sum()) - noise / 5, 0.0)
+
+    def faintest_edge(self) -> tuple[float, float]:
+        """The least step that is surely an edge, and the noise."""
+        noise, typical = self.noise_and_contrast()
+        least = max(min(typical, 5 * noise), typical / 3, 2.2 * noise) if typical else max(5 * noise, 0.1)
+        rounding = min(4 / self.span, 0.25) if self.pixels.dtype.kind in "iu" else 0.0  # shading moves in steps of 1
+        return max(least, rounding), noise
+
+
+def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, float]:
+    """The problem, and the contrast that it assumes."""
+    what = str(image) if isinstance(image, str | PathLike) else "image"
+    pixels = read_image(Path(image)) if isinstance(image, str | PathLike) else real_array(image, what)
+    pixels = np.atleast_3d(grey_or_colour(pixels, what))
+    if contrast is not None and not (isinstance(contrast, Real) and 0 < contrast < math.inf):
+        raise InputError(f"contrast must be a number above 0, not {contrast!r}")
+    low, high = value_range(pixels, FINITE, what)
+    picture = _Picture(pixels, low, high - low or 1.0)
+    if contrast is None:
+        least, noise = picture.faintest_edge()
+        allowance = 3 * noise
+    else:
+        least, allowance = contrast / picture.span, math.inf
+
+    def initial(block: Box) -> Planes:
+        rows = np.empty((*block_shape(block), 9), np.float32)
+        for slab in slabs(block, _CHUNK):
+            around = _responses(picture.around(slab, 1 + _REACH))
+            signed, sizes = around[:, _REACH:-_REACH, _REACH:-_REACH], np.abs(around).max(axis=0)
+            # A strong edge is measured against itself, which keeps it as thin as a faint one.
+            local = np.maximum(_highest_nearby(sizes) - np.float32(allowance), np.float32(least))
+            edge = np.clip(np.square(np.minimum(sizes[_REACH:-_REACH, _REACH:-_REACH] / local, 1)), 0.01, 0.99)
+            squares = np.square(np.maximum(np.concatenate([signed, -signed]), 0)) + np.float32(1e-30)
+            squares *= edge / sum(squares)
+            np.stack([*squares, 1 - edge], axis=-1, out=rows[slab[0].start - block[0].start :][: len(edge)])
+        return rows
+
+    lattice = Lattice(pixels.shape[:2], 8)
+    tables = [_compatibility(offset) for offset in lattice.directions]
+    source = Source(initial, lattice.shape, (9,), np.dtype(np.float32))
+    return Problem.from_probabilities(lattice, source, tables, kind="correlation"), least * picture.span
+
+
+def _decided(state: NDArray[Any]) -> NDArray[np.uint8]:
+    """The directions share an edge's probability, so together they may outweigh no edge when none does alone."""
+    labels, edge = np.full(state.shape[:-1], NO_EDGE, np.uint8), state[..., NO_EDGE] < 0.5
+    labels[edge] = state[edge][:, :NO_EDGE].argmax(axis=1)
+    return labels
+
+
+def edges(image: Any, *, contrast: float | None = None, **options: Any) -> Result:
+    """Find the edges of a grey or colour image, given as an array or a path.
+
+    `result.labels` is 8 where there is no edge, and otherwise k, where the image grows lighter in the direction of
+    45 k degrees, with x to the right and y down.
+
+    contrast: the height of a step that is surely an edge, in the image's own units. By default it follows the noise
+        and the edges nearby.
+
+    The other options are `solve`'s. Under mpirun, every rank calls this with the same arguments.
+    """
+    world = world_in(options)
+    with world.together():
+        problem, assumed = edges_problem(image, contrast)
+    result = solve(problem, **{"rule": "rhz", "max_rounds": _ROUNDS, "measure_every": _ROUNDS // 2, **options})
+    result.details |= {"contrast": assumed, "contrast_from": "the image" if contrast is None else "the user"}
+    state = result.pieces["state"]()
+    if state.row != (9,) or state.rows.dtype.kind != "f" or result.conversion == "correlation to costs":
+        return result
+    if result.writers is not None:
+        return with_own_labels(result, _decided(state.rows))
+    labels = world.on_root(lambda: _decided(result.state))
+    result.details["edge_pixels"] = int(np.count_nonzero(labels != NO_EDGE))
+    return with_labels(result, labels)

@@ -1,0 +1,154 @@
+"""Which model point or segment each one of a scene is. A pose gives the candidates, and relaxation picks among them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.answers import world_in
+from relaxmpi.apps.correspondence import match_graph
+from relaxmpi.apps.poses import Complex, Ids, Items, Reals, find_pose, posed
+from relaxmpi.formats.items import read_items
+from relaxmpi.model.checks import real_array, value_range
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Graph
+from relaxmpi.model.result import Result
+
+__all__ = ["match"]
+MAX_ITEMS = 20_000
+_CANDIDATES, _ANCHORS, _RIVALS = 8, 4, 3
+_ALONG = 0.3  # how much a miss along a segment counts, since its ends are seldom found exactly
+_DOUBTFUL = (-3.0, 5.0)  # the evidence that unrelated sets of a few items reach
+
+
+def coordinates(given: Any, what: str) -> NDArray[np.float64]:
+    """(n, 2) or (n, 4), from an array or a file."""
+    what = str(given) if isinstance(given, str | PathLike) else what
+    array = real_array(read_items(given) if isinstance(given, str | PathLike) else given, what)
+    if array.shape[1:] not in ((2,), (4,), (2, 2), (1, 2), (1, 4)) or not len(array):
+        raise InputError(f"{what} must hold points (n, 2) or segments (n, 4), not an array of shape {array.shape}")
+    if len(array) > MAX_ITEMS:
+        raise InputError(f"{what} has {len(array)} items, but the limit is {MAX_ITEMS}")
+    value_range(array, (-1e100, 1e100), what)
+    return np.array(array.reshape(len(array), -1), np.float64, order="C")
+
+
+def _centered(rows: NDArray[np.float64]) -> tuple[Items, complex, float]:
+    """Items around 0 and about 1 across, with the centre and the size that undo that."""
+    ends = rows.view(np.complex128)
+    center = complex(np.median(ends.real), np.median(ends.imag))
+    size = float(np.abs(ends - center).mean()) or 1.0
+    ends = (ends - center) / size
+    return Items(ends.mean(axis=1), (ends[:, -1] - ends[:, 0]) / 2), center, size
+
+
+@dataclass
+class _Terms:
+    edges: Ids
+    candidates: Ids
+    initial: Reals
+    compatibility: NDArray[np.float32]
+    tolerance: float
+
+
+def _links(scene: Items, anchors: Ids) -> Ids:
+    """Each item hears the nearest that are probably matched, and its very nearest, which may want its partner."""
+    plain = Items(scene.middles, 0 * scene.arms)
+    heard = anchors[Items(plain.middles[anchors], plain.arms[anchors]).closest(plain, _ANCHORS + 1)[1]]
+    heard = np.hstack([heard, scene.nearest(_RIVALS)])
+    pairs = np.column_stack([np.arange(len(scene)).repeat(heard.shape[1]), heard.reshape(-1)])
+    return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
+
+
+def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -> _Terms:
+    """Two matches agree if they miss the pose in the same way, so a shape may bend."""
+    _, candidates, arms = placed.closest(scene, _CANDIDATES)
+    shifts, turns = scene.middles[:, None] - placed.middles[candidates], scene.arms[:, None] - arms
+    direction = np.exp(1j * np.angle(arms))
+
+    def discounted(misses: Complex) -> Complex:
+        return np.asarray(misses - (1 - _ALONG) * (misses / direction).real * direction * (arms != 0))
+
+    shifts, turns = discounted(shifts), np.abs(discounted(turns))
+    misses, room = np.hypot(np.abs(shifts), turns), np.sqrt(placed.room[candidates])
+    mutual = scene.closest(placed)[1][candidates[:, 0], 0] == np.arange(len(scene))
+    anchors = np.flatnonzero(mutual)
+    edges = _links(scene, anchors)
+    first, second = edges.T
+    spacing = float(np.median(room[anchors, 0]))
+    slack = (np.abs(scene.middles[first] - scene.middles[second]) / spacing + 1) / 3  # far items bend apart more
+    apart = np.abs(shifts[first][:, :, None] - shifts[second][:, None, :]) / slack[:, None, None]
+    if tolerance is None:
+        usual = apart[mutual[first] & mutual[second], 0, 0]
+        usual = np.hypot(np.quantile(usual, 0.4) if usual.size else 0.0, np.quantile(turns[anchors, 0], 0.4))
+        tolerance = max(5 * float(usual), 0.3 * spacing)
+    reach = max(3 * tolerance, 6 * float(np.median(misses[anchors, 0])))  # from the pose itself
+    initial = np.where(misses < reach, np.exp(-np.square(3 * np.minimum(misses / reach, 1))), 0)
+    apart = np.square(apart) + np.square(turns[first])[:, :, None] + np.square(turns[second])[:, None, :]
+    compatibility = 1 / (1 + apart / tolerance**2 * 7 / 3)  # that of NIL, 0.3, at the tolerance
+    if unique:
+        compatibility *= candidates[first][:, :, None] != candidates[second][:, None, :]
+    return _Terms(edges, candidates, initial, compatibility.astype(np.float32), tolerance)
+
+
+def _prepared(
+    model: NDArray[np.float64], scene: NDArray[np.float64], tolerance: float | None, unique: bool
+) -> tuple[_Terms, dict[str, Any]]:
+    (shape, origin, unit), (seen, center, size) = _centered(model), _centered(scene)
+    pose, evidence = find_pose(shape, seen) if scene.size >= 6 else (None, -math.inf)
+    if pose is None or evidence < _DOUBTFUL[0]:
+        nothing = np.zeros((len(scene), 1), np.int64)
+        terms = _Terms(np.zeros((0, 2), np.int64), nothing, nothing * 0.0, np.zeros((1, 1), np.float32), 0.0)
+        return terms, {"found": "no: no pose of the model fits the scene better than chance"}
+    terms = _terms(posed(pose, shape), seen, tolerance and tolerance / size, unique)
+    a, b = pose[:2] * size / unit
+    shift = center + size * pose[2] - a * origin - b * origin.conjugate()
+    columns = np.array([a + b, 1j * (a - b), shift])
+    return terms, {
+        "found": "yes" if evidence > _DOUBTFUL[1] else "perhaps: unrelated items could fit as well",
+        "evidence": evidence,
+        "rotation_degrees": float(np.angle(a, deg=True)),
+        "scale": float(abs(a)),
+        "tolerance": terms.tolerance * size,
+        "transform": [columns.real.tolist(), columns.imag.tolist()],
+    }
+
+
+def match(model: Any, scene: Any, *, tolerance: float | None = None, unique: bool = True, **options: Any) -> Result:
+    """Find a model's points (n, 2) or segments (n, 4) in a scene, turned, scaled, moved and somewhat bent.
+
+    Each is an array or the path of a table. `result.labels` is the model index of each scene item, or -1 for clutter.
+    `result.details["transform"]` is the (2, 3) matrix that lays the model on the scene, if it was found.
+
+    tolerance: how far an item may lie from where its neighbours put it, in the scene's units; by default estimated.
+    unique: if false, several scene items may take one model item, as the pieces of a broken segment do.
+
+    The other options are `solve`'s. Under mpirun, every rank calls this and gets all the labels.
+    """
+    world = world_in(options)
+    with world.together():
+        model, scene = coordinates(model, "model"), coordinates(scene, "scene")
+        kinds = ["points" if rows.shape[1] == 2 else "segments" for rows in (model, scene)]
+        if kinds[0] != kinds[1]:
+            raise InputError(f"the model holds {kinds[0]}, but the scene holds {kinds[1]}")
+        if np.unique(model, axis=0).size < 6:
+            raise InputError("a model needs 3 different points or 2 segments: fewer would fit anywhere")
+        if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+            raise InputError(f"tolerance must be a number above 0, not {tolerance!r}")
+    terms, details = world.on_root(lambda: _prepared(model, scene, tolerance, unique))
+    result = match_graph(
+        Graph(terms.edges, len(scene)),
+        terms.initial,
+        terms.compatibility,
+        candidates=terms.candidates,
+        unique=unique,
+        **{"rule": "sum", **options},
+    )
+    result.details |= details
+    return result

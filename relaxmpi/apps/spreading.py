@@ -1,0 +1,249 @@
+"""Labels for a whole network from a few known nodes.
+
+Evidence spreads from the known nodes by a linear rule, which reaches far and favours no class. It gives the initial
+probabilities for a few rounds of the product rule, which sharpen them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.affinity import learn_affinity, with_margins
+from relaxmpi.apps.answers import in_label_numbers, smallest_type, with_labels, world_in
+from relaxmpi.apps.calibration import Planes, Softening, chance_right, fit_confidence, fit_softening, odds_of
+from relaxmpi.formats.listing import FileGraph
+from relaxmpi.model.checks import NON_NEGATIVE, real_array, value_range
+from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Graph
+from relaxmpi.model.named import Names
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.result import Result
+from relaxmpi.rules.processor import Node
+from relaxmpi.rules.rule import rule
+from relaxmpi.solvers.solve import solve
+from relaxmpi.vector.code import Value
+from relaxmpi.vector.keyed import keyed_uniform
+from relaxmpi.vector.ops import smallest, where
+
+MAX_CLASSES = 1000
+_SPREAD_ROUNDS, _SHARPENING_ROUNDS = 24, 4  # many more of the second let one class take over a dense network
+_DAMPING = 0.9
+_FEWEST_HELD, _MOST_HELD = 8, 500
+_PLACEMENT = ("comm", "ranks", "partition")
+_TRIED = ("rule", "max_rounds", "tol", "schedule", "seed", "dtype", *_PLACEMENT)
+
+
+def _clamped(node: Node, otherwise: Value) -> Value:
+    """A known node is one that rules out a label."""
+    return where(smallest(node.unary) == 0, node.unary, otherwise)
+
+
+@rule(form="correlation", start=lambda node: _clamped(node, 0.0), tol=None, max_rounds=_SPREAD_ROUNDS)
+def spread(node: Node) -> Value:
+    return _clamped(node, node.support())
+
+
+@dataclass(repr=False, eq=False)
+class NetworkLabels(Result):
+    """`labels` holds the classes themselves if they are whole numbers, and otherwise their places in `classes`."""
+
+    classes: tuple[Hashable, ...] = ()
+    places: Any = None  # per node, the place of its label in `classes`
+    known: Any = None  # the same for the labels given, and -1 elsewhere
+    confidence: Any = None  # the estimated chance that a node's label is right
+
+    def label_names(self) -> Iterator[Hashable]:
+        return map(self.classes.__getitem__, self.places.tolist())
+
+    @property
+    def named_labels(self) -> dict[Hashable, Hashable]:
+        return dict(zip(self._names()[0], self.label_names(), strict=True))
+
+
+def _numbered(classes: tuple[Any, ...]) -> bool:
+    return all(type(name) is int and abs(name) < 1 << 63 for name in classes)
+
+
+def _known_labels(graph: Graph, known: Any) -> tuple[tuple[Any, ...], NDArray[np.int16]]:
+    """The classes in order, and each node's place among them, or -1."""
+    if isinstance(known, Mapping) or hasattr(known, "to_dict"):
+        given = {node: label for node, label in known.items() if label is not None and label == label}
+        nodes = np.fromiter(map(Names(graph, None).node, given), np.int64, len(given))
+        labels = [label.item() if isinstance(label, np.generic) else label for label in given.values()]
+        classes = sorted(set(labels), key=None if len({*map(type, labels)}) == 1 else str)
+        places = np.fromiter(map({name: place for place, name in enumerate(classes)}.__getitem__, labels), np.int64)
+    else:
+        array = real_array(known, "known")
+        nodes = np.flatnonzero(array >= 0)
+        if array.shape != (graph.num_nodes,) or (array.dtype.kind == "f" and (array[nodes] % 1 != 0).any()):
+            raise InputError(
+                f"known must be a dict from nodes to labels, or a whole number for each of the {graph.num_nodes} nodes"
+                f" with -1 for unknown, not {array.dtype} values of shape {array.shape}"
+            )
+        values, places = np.unique(array[nodes].astype(np.int64), return_inverse=True)
+        classes = values.tolist()
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(f"the known nodes must have 2 to {MAX_CLASSES} different labels, not {len(classes)}")
+    numbers = np.full(graph.num_nodes, -1, np.int16)
+    numbers[nodes] = places
+    return tuple(classes), numbers
+
+
+def _edge_weights(graph: Graph, weights: Any) -> NDArray[np.float32] | None:
+    """With a mean of 1, so that their unit does not matter."""
+    if weights is None:
+        return None
+    array = real_array(weights, "weights")
+    if array.shape != (graph.num_edges,):
+        raise InputError(f"weights must have a value for each of the {graph.num_edges} edges, not shape {array.shape}")
+    names = graph.node_names()
+    value_range(array, NON_NEGATIVE, "the weight of the edge ", lambda at: [names[i] for i in graph.edges()[at]])
+    return (array / array.mean(dtype=np.float64)).astype(np.float32) if array.any() else np.zeros(len(array), "f4")
+
+
+def _held_back(known: NDArray[np.int16]) -> NDArray[np.int64]:
+    """A fifth of each class, up to a limit."""
+    seeds = np.flatnonzero(known >= 0)
+    seeds = seeds[np.argsort(known[seeds] + keyed_uniform(1, seeds))]
+    sizes = np.bincount(known[seeds])
+    places = np.arange(len(seeds)) - (np.cumsum(sizes) - sizes)[known[seeds]]
+    held = seeds[places % 5 == 3]
+    return np.sort(held[:: len(held) // _MOST_HELD + 1]) if len(held) >= _FEWEST_HELD else held[:0]
+
+
+class _Network:
+    """Collective. Rounds run on all ranks; the fits between them run on rank 0, on one thread."""
+
+    def __init__(self, graph: Graph, weights: Any, known: Any, options: dict[str, Any]) -> None:
+        self.graph, self.world = graph, world_in(options)
+        self.options = {"rule": "product", **options, "gather": True}
+        if "rule" not in options:
+            self.options.setdefault("max_rounds", _SHARPENING_ROUNDS)
+        with self.world.together():
+            self.classes, self.known = _known_labels(graph, known)
+            self.weights, ends = _edge_weights(graph, weights), graph.edges()
+            strengths = np.ones(graph.num_edges, np.float32) if self.weights is None else self.weights
+            self.degrees = sum(np.bincount(side, self.weights, graph.num_nodes) for side in ends.T).astype(np.float32)
+            scale = 1 / np.sqrt(np.where(self.degrees > 0, self.degrees, np.float32(1)))
+            self.balanced_weights = strengths * scale[ends[:, 0]] * scale[ends[:, 1]]
+        self.held = _held_back(self.known)
+        self.joint, self.paths = self.fitted(learn_affinity, ends, strengths, self.degrees, self.known)
+
+    def fitted(self, function: Any, *arguments: Any) -> Any:
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(1):
+            return self.world.on_root(partial(function, *arguments))
+
+    def chosen(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: self.options[name] for name in names if name in self.options}
+
+    def evidence(self, known: NDArray[np.int16]) -> Planes:
+        """For or against each class, at most 1 in size. It is zero where no path leads to a known node."""
+        shares, seeds = _shares(known), np.flatnonzero(known >= 0)
+        roots, table = np.sqrt(shares).astype(np.float32), self.fitted(self._spreading_table, shares)
+        sources = np.ones((len(known), len(shares)), np.float32)
+        sources[seeds] = np.diag(1 / roots)[known[seeds]]
+        problem = Problem.from_probabilities(self.graph, sources, _DAMPING * table, weights=self.balanced_weights)
+        state = solve(problem, spread, measure_every=_SPREAD_ROUNDS, **self.chosen(_PLACEMENT))
+        evidence: Planes = self.fitted(lambda: self._scaled(state.state, table, roots, known < 0))
+        return evidence
+
+    def _spreading_table(self, shares: NDArray[Any]) -> NDArray[np.float64]:
+        """It sends a mix of the known nodes in their own shares to zero, and keeps the strongest contrast whole."""
+        chance = np.outer(shares, shares)
+        table = (with_margins(self.joint, shares) - chance) / np.sqrt(chance)
+        return np.asarray(table / max(np.abs(np.linalg.eigvalsh(table)).max(), 1e-9))
+
+    def _scaled(self, state: NDArray[Any], table: NDArray[Any], roots: NDArray[Any], unknown: NDArray[Any]) -> Planes:
+        planes = np.ascontiguousarray(state.T)
+        _reach_the_rest(planes, table, self.graph.edges(), self.balanced_weights)
+        planes *= roots[:, None]
+        sizes = np.maximum(np.maximum(planes.max(axis=0), -planes.min(axis=0)), np.float32(1e-37))
+        usual = max(float(sizes.mean(where=unknown, dtype=np.float64)), 1e-37) if unknown.any() else 1.0
+        planes /= sizes
+        planes *= np.clip(np.sqrt(np.minimum(sizes, 4 * usual) / np.float32(4 * usual)), 0.1, None)
+        return planes
+
+    def sharpened(self, initial: Planes, known: NDArray[np.int16], **options: Any) -> tuple[Result, Planes]:
+        """The relaxation, and what predicts whether each of its labels is right."""
+        seeds, nodes = np.flatnonzero(known >= 0), np.arange(len(known))
+        initial[:, seeds] = np.arange(len(initial))[:, None] == known[seeds]
+        # Ratios to the shares that edges now see, so that an average neighbour favours no class.
+        seen = np.array([(plane * self.degrees).sum(dtype=np.float64) for plane in initial]) + 1e-6
+        seen /= seen.sum()
+        ratios = self.fitted(with_margins, self.joint, seen) / np.outer(seen, seen)
+        more = {"kind": "ratio", "weights": self.weights, "label_names": self.classes}
+        result = solve(Problem.from_probabilities(self.graph, initial.T, ratios, **more), **options)
+
+        def odds() -> Planes:
+            before, state = initial[result.labels, nodes], result.state
+            soft = state.ndim == 2 and state.dtype.kind == "f" and abs(state[0].sum() - 1) < 1e-3
+            return odds_of(before, state[nodes, result.labels] if soft else before)
+
+        return result, self.world.on_root(odds)
+
+
+def _shares(known: NDArray[np.int16]) -> NDArray[np.float64]:
+    sizes = np.bincount(known[known >= 0])
+    return np.asarray(sizes / sizes.sum())
+
+
+def _reach_the_rest(planes: Planes, table: NDArray[Any], ends: NDArray[np.int64], weights: NDArray[Any]) -> None:
+    """Nodes that the rounds did not reach take the evidence of the nearest that they did."""
+    reached = planes.any(axis=0)
+    beyond = np.flatnonzero(~(reached[ends[:, 0]] & reached[ends[:, 1]]) & (weights > 0)) if not reached.all() else []
+    ends = ends[beyond]
+    if (front := ends[reached[ends]]).size:
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import dijkstra
+
+        links = csr_array((np.ones(len(ends)), ends.T.astype(np.int32)), shape=(len(reached),) * 2)
+        hops, _, nearest = dijkstra(links, False, np.unique(front), True, True, min_only=True)
+        far = np.flatnonzero(~reached & (nearest >= 0))
+        taken = planes[:, nearest[far]]
+        planes[:, far] = np.where(hops[far] % 2, table @ taken, taken)  # where classes alternate, parity matters
+
+
+def label_network(graph: Graph, known: Any, weights: Any, options: dict[str, Any]) -> NetworkLabels:
+    """Collective. See `smooth`."""
+    network = _Network(graph, weights, known, options)
+    known, held, classes, shares = network.known, network.held, network.classes, _shares(network.known)
+    details: dict[str, Any] = {"known_nodes": int(np.count_nonzero(known >= 0)), "classes": list(classes)}
+    if isinstance(graph, FileGraph):
+        details = {"graph": graph.describe(), **details}
+    softening, confident, evidence = Softening(), chance_right, None
+    if len(held):
+        rest = known.copy()
+        rest[held] = -1
+        evidence = network.evidence(rest)
+        softening = network.fitted(fit_softening, evidence[:, held], shares, known[held])
+        trial, odds = network.sharpened(network.fitted(softening, evidence, shares), rest, **network.chosen(_TRIED))
+        right = trial.labels[held] == known[held]
+        confident = partial(chance_right, coefficients=network.fitted(fit_confidence, odds[:, held], right))
+        details |= {"held_back_nodes": len(held), "held_back_accuracy": float(right.mean())}
+    if evidence is None or 20 * len(held) > details["known_nodes"]:  # otherwise those few add little to it
+        evidence = network.evidence(known)
+    values = np.array(classes if _numbered(classes) else range(len(classes)))
+    with network.world.together():
+        own = in_label_numbers(network.options, values)
+    result, odds = network.sharpened(network.fitted(softening, evidence, shares), known, **own)
+    labels, confidence, unreached = result.labels.copy(), confident(odds), ~evidence.any(axis=0) & (known < 0)
+    labels[unreached], confidence[unreached] = shares.argmax(), shares.max()
+    labels[known >= 0], confidence[known >= 0] = known[known >= 0], 1
+    margins = network.joint.sum(axis=1)
+    result.details |= details | {
+        "unreached_nodes": int(unreached.sum()),
+        "paths_learned_from": network.paths,
+        "links_within_classes": float(np.trace(network.joint)),
+        "compatibility": (network.joint / np.outer(margins, margins)).round(3).tolist(),
+    }
+    result = with_labels(result, values.astype(smallest_type(values.tolist()))[labels])
+    shared = {field.name: getattr(result, field.name) for field in fields(Result)}
+    return NetworkLabels(**shared, classes=classes, places=labels, known=known, confidence=confidence)

@@ -1,0 +1,77 @@
+"""relaxmpi match"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
+
+if TYPE_CHECKING:
+    from relaxmpi.cli.job import Job
+
+_SIDE = 1200  # drawn at twice the size, for smooth lines
+_NUMBERED = 100  # the most items whose indices are written beside them
+
+
+def _draw(path: Path, rows: Any, labels: Any) -> None:
+    """Each item in the colour of its model index, and clutter in grey. y runs down, as in a picture."""
+    import numpy as np
+    from PIL import Image, ImageDraw
+
+    from relaxmpi.formats.images import write_image
+    from relaxmpi.report.pictures import class_colors
+
+    ends = rows.reshape(len(rows), -1, 2)
+    low, high = ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
+    ends = _SIDE / 2 + (ends - (low + high) / 2) * (0.86 * _SIDE / ((high - low).max() or 1))
+    radius, colors = int(np.clip(200 / np.sqrt(len(rows)), 2, 10)), class_colors(10).tolist()
+    image = Image.new("RGB", (_SIDE, _SIDE), "white")
+    pen = ImageDraw.Draw(image)
+    for item, label in zip(ends, labels.tolist(), strict=True):
+        color, (x, y) = tuple(colors[label % 10 if label >= 0 else -1]), item.mean(axis=0)
+        if len(item) > 1:
+            pen.line(item.reshape(-1).tolist(), color, radius)
+        else:
+            pen.ellipse([x - radius, y - radius, x + radius, y + radius], color)
+        if label >= 0 and labels.max() < _NUMBERED:
+            pen.text((x + radius + 2, y + 2), str(label), (40, 44, 52), font_size=28)
+    write_image(path, np.asarray(image.reduce(2)))
+
+
+@solving_command()
+def match(
+    job: Job,
+    model: Annotated[Path, Argument(help="Rows of x y, or of x1 y1 x2 y2, as text or .npy.")],
+    scene: Annotated[Path, Argument(help="The same for the scene, in any order, with clutter.")],
+    tolerance: Annotated[
+        float | None, Option(help="How far an item may lie from where its neighbours put it; else estimated.")
+    ] = None,
+    unique: Annotated[
+        bool, Option("--unique/--no-unique", help="Whether a model item is matched at most once.")
+    ] = True,
+) -> None:
+    """Find which model point or segment each one of a scene is, or -1 for clutter.
+
+    Example: relaxmpi match landmarks.csv detected.csv --out runs/match
+    """
+    import numpy as np
+
+    import relaxmpi as rx
+    from relaxmpi.apps.match import coordinates
+    from relaxmpi.model.sheets import write_csv
+
+    protect_inputs(job, (model, scene), "labels.csv")
+    with job.world.together():
+        shape, seen = coordinates(model, "model"), coordinates(scene, "scene")
+    result = rx.apps.match(shape, seen, tolerance=tolerance, unique=unique, **job.options)
+
+    def extras(folder: Path) -> None:
+        write_csv(folder / "labels.csv", ("scene", "model"), enumerate(result.labels.tolist()))
+        _draw(folder / "input.png", shape, np.arange(len(shape)))
+        _draw(folder / "answer.png", seen, result.labels)
+
+    job.finish(result, extras)

@@ -87,7 +87,7 @@ def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -
     if tolerance is None:
         usual = apart[mutual[first] & mutual[second], 0, 0]
         usual = np.hypot(np.quantile(usual, 0.4) if usual.size else 0.0, np.quantile(turns[anchors, 0], 0.4))
-        tolerance = max(5 * float(usual), 0.3 * spacing)
+        tolerance = max(5 * float(usual), 0.5 * spacing)
     reach = max(3 * tolerance, 6 * float(np.median(misses[anchors, 0])))  # from the pose itself
     initial = np.where(misses < reach, np.exp(-np.square(3 * np.minimum(misses / reach, 1))), 0)
     apart = np.square(apart) + np.square(turns[first])[:, :, None] + np.square(turns[second])[:, None, :]

@@ -142,7 +142,7 @@ def _comparison(runs: list[Part]) -> Part:
     results = {run["name"]: run["result"] for run in runs}
     options = [table_of(result.options) for result in results.values()]
     names = dict.fromkeys(itertools.chain(*options))
-    differing = [name for name in names if len({option.get(name) for option in options}) > 1]
+    differing = [name for name in names if len({option.get(name) for option in options}) > 1 and name != "checkpoint"]
     columns = [
         {name: option.get(name, "") for name in differing} | run["facts"]
         for run, option in zip(runs, options, strict=True)

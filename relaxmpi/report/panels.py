@@ -14,7 +14,7 @@ from relaxmpi.parallel.deal import linked_graph
 from relaxmpi.report.pictures import class_colors
 from relaxmpi.report.replay import replay
 from relaxmpi.report.sample import Sample
-from relaxmpi.report.views import View, field_view, view_of
+from relaxmpi.report.views import View, at_a_cut, field_view, view_of
 
 _LEGEND = 12
 
@@ -109,8 +109,10 @@ class Panels:
         legend = _legend([f"rank {rank}" for rank in range(ranks)], colors) if ranks <= _LEGEND else ()
         if sample.field:
             return Panel("Partition", colors[sample.owners], field_view(sample.field).note, legend)
-        note = self._view.note if sample.ids is None else sample.where
-        return Panel("Partition", self._view.picture(colors[self._view.pick(sample.owners)]), note, legend)
+        graph = linked_graph(sample.problem)
+        view = view_of(graph, at_a_cut(graph, sample.owners))
+        note = view.note if sample.ids is None else sample.where
+        return Panel("Partition", view.picture(colors[view.pick(sample.owners)]), note, legend)
 
 
 def _shuffled(count: int) -> NDArray[np.uint8]:

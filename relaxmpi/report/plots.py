@@ -38,16 +38,15 @@ def _series(result: Result, name: str) -> tuple[Any, Any]:
 
 
 def charted(runs: Runs) -> list[str]:
-    """The columns of the histories that vary, with the energy first."""
-    names = dict.fromkeys(["energy", "objective", *(name for run in runs.values() for name in run.history)])
-    if all(np.array_equal(_series(run, "objective")[1], _series(run, "energy")[1]) for run in runs.values()):
-        del names["objective"]
-
-    def varies(name: str) -> bool:
+    """The columns of the histories that vary, with the energy first, and without copies of an earlier one."""
+    kept: dict[bytes, str] = {}
+    for name in dict.fromkeys(["energy", "objective", *(name for run in runs.values() for name in run.history)]):
         columns = [_series(run, name)[1] for run in runs.values()]
-        return max(map(len, columns)) > 1 and (name == "energy" or len(np.unique(np.concatenate(columns))) > 1)
-
-    return [name for name in names if name not in _UNCHARTED and varies(name)]
+        values = np.concatenate(columns).astype(np.float64)
+        telling = not np.isin(values, (0, 1)).all() if name == "change" else len(np.unique(values)) > 1
+        if name not in _UNCHARTED and max(map(len, columns)) > 1 and (telling or name == "energy"):
+            kept.setdefault(values.tobytes(), name)
+    return sorted(kept.values(), key=lambda name: name not in ("energy", "objective", "accuracy"))
 
 
 def draw_history(axes: Axes, runs: Runs, name: str) -> None:
@@ -73,7 +72,7 @@ def draw_history(axes: Axes, runs: Runs, name: str) -> None:
         and (everything > 0).any()
         and everything.max() > 100 * everything[everything > 0].min()
     ):
-        axes.set_yscale("log", nonpositive="mask")
+        axes.set_yscale("symlog", linthresh=everything[everything > 0].min(), linscale=0.5)
     elif len(rest) > 2 and 0 < 4 * np.ptp(rest) < np.ptp(everything):
         axes.set_ylim(rest.min() - np.ptp(rest) / 12, rest.max() + np.ptp(rest) / 12)
         heading += " (round 0 is off the scale)"

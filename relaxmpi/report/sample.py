@@ -22,7 +22,7 @@ from relaxmpi.model.tables import Hyperedges
 from relaxmpi.parallel.deal import linked_graph
 from relaxmpi.parallel.partition import block_cuts, block_owner, checked_partition, owners
 from relaxmpi.parallel.tiles import Tiling
-from relaxmpi.report.views import DRAWN_NODES, MAX_EDGES, Ids, field_view, nearby, within
+from relaxmpi.report.views import DRAWN_NODES, MAX_EDGES, Ids, at_a_cut, field_view, nearby, within
 
 FOLDER = "sample"
 _FILE = "sample.json"
@@ -135,9 +135,7 @@ def take_sample(result: Result, problem: Problem, budget: int, most_edges: int =
         ids = block_ids(block, graph.shape).reshape(-1)
         part = _restricted(problem, window, problem.unary_source.read(block), ids, edges)
         return replace(whole, problem=part, ids=ids, where=f"a central window of {' x '.join(map(str, window.shape))}")
-    cut: Any = np.flatnonzero(np.not_equal(*ranks[graph.edges()].T)) if ranks is not None else []
-    center = int(graph.edges()[cut[len(cut) // 2], 0]) if len(cut) else None
-    ids = nearby(linked_graph(problem), min(affordable, DRAWN_NODES), center)
+    ids = nearby(linked_graph(problem), min(affordable, DRAWN_NODES), at_a_cut(graph, ranks))
     edges, pairs = within(graph.edges(), ids, graph.num_nodes)
     part = _restricted(problem, Graph(pairs, len(ids)), problem.unary_source.read(ids), ids, edges)
     where = f"{len(ids)} neighbouring nodes of {graph.num_nodes:,}"

@@ -124,9 +124,15 @@ def within(members: Ids, ids: Ids, num_nodes: int) -> tuple[Ids, Ids]:
     return rows, np.searchsorted(ids, members[rows])
 
 
-def view_of(graph: Graph) -> View:
+def at_a_cut(graph: Graph, owners: NDArray[Any] | None) -> int | None:
+    """A node with a neighbour on another rank."""
+    cut: Any = [] if owners is None else np.flatnonzero(np.not_equal(*owners[graph.edges()].T))
+    return int(graph.edges()[cut[len(cut) // 2], 0]) if len(cut) else None
+
+
+def view_of(graph: Graph, center: int | None = None) -> View:
     if isinstance(graph, Lattice) or graph.num_edges > MAX_EDGES:
         return field_view(graph.shape)
-    ids = nearby(graph, DRAWN_NODES)
+    ids = nearby(graph, DRAWN_NODES, center)
     note = f"{len(ids)} neighbouring nodes of {graph.num_nodes:,}" * (len(ids) < graph.num_nodes)
     return View(ids, within(graph.edges(), ids, graph.num_nodes)[1], note)

@@ -12,6 +12,7 @@ from relaxmpi.model.result import Result
 
 Table = dict[str, str]
 UNLISTED = ("command", "pictures", "rounds_caption")  # details that the page uses in other ways
+_CHIP_COSTS = ("operations", "bits_moved", "cycles", "seconds", "joules")
 
 
 def in_words(value: Any) -> str:
@@ -79,6 +80,10 @@ def facts(result: Result) -> Table:
     lines["verdict"] = result.verdict or ""
     details = {name: value for name, value in result.details.items() if name not in UNLISTED}
     lines |= table_of({name: value for name, value in details.items() if _is_short(value)})
+    if hardware := result.measurements.get("hardware"):
+        lines["hardware"] = in_words(result.options.get("hardware")) or "ideal"
+        cost = {name: value for name, value in hardware.get("cost", {}).items() if name in _CHIP_COSTS}
+        lines["hardware cost"] = in_words(cost | {"stale_links": hardware.get("stale_links") or None})
     phases = sorted(phase_seconds(result).items(), key=lambda phase: -phase[1])
     lines["time"] = ", ".join(
         f"{name} {seconds:.2f} s" for place, (name, seconds) in enumerate(phases) if seconds >= 0.005 or not place

@@ -120,7 +120,7 @@ def _run(folder: Path, result: Result, in_full: bool) -> Part:
     frames, caption = _rounds(folder, panels)
     versions = read_json(folder / SUMMARY_FILE).get("versions", {})
     ullman = measured.get("ullman") or {}
-    others = {name: value for name, value in measured.items() if name not in ("time", "ullman", "by_rank")}
+    others = {name: value for name, value in measured.items() if name not in ("time", "ullman", "hardware", "by_rank")}
     return (
         run
         | _ranks_and_time(result, panels)
@@ -132,6 +132,7 @@ def _run(folder: Path, result: Result, in_full: bool) -> Part:
             "caption": caption,
             "histories": _histories({"": result}),
             "ullman": _tables(ullman) or _tables({"locality": ullman or measured.get("locality")}),
+            "hardware": _tables(measured.get("hardware") or {}),
             "command": command_line(result.details.get("command", ()), result.ranks),
             "more": _tables(result.details | others | {"options": result.options, "versions": versions}),
         }

@@ -94,7 +94,8 @@ def draw_phases(axes: Axes, bars: Mapping[str, Mapping[str, float]]) -> None:
         start += seconds
     axes.set_yticks(range(len(names)), map(literal, names), size=9 if len(names) < 16 else 6)
     axes.set(title="Time by phase" + f", {len(names)} of {len(bars)}" * (len(names) < len(bars)), xlabel="seconds")
-    axes.set_ylim(max(len(names), 2) - 0.5, -0.5)
+    axes.set_ylim(len(names) - 0.5 + (len(names) == 1), -0.5 - (len(names) == 1))
+    axes.locator_params("x", nbins=6)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -42,8 +42,11 @@ def _rule_and_options(result: Result, sample: Sample) -> tuple[Rule, Options, li
     params = {name: value for name, value in options.get("params", {}).items() if name in rule.params}
     rule = rule(**{name: float(value) if value in ("inf", "-inf") else value for name, value in params.items()})
     kept = {name: options[name] for name in ("seed", "schedule", "dtype", "max_rounds") if name in options}
-    differences = {"init": "it starts from the input, not from the run's init", "hardware": "its hardware is ideal"}
-    return rule, Options(**kept, tol=None), [text for name, text in differences.items() if options.get(name)]
+    differences = ["it starts from the input, not from the run's init"] * bool(options.get("init"))
+    try:
+        return rule, Options(**kept, tol=None, hardware=options.get("hardware")), differences
+    except InputError:  # a summary keeps only a hash of a long list of faults
+        return rule, Options(**kept, tol=None), [*differences, "its hardware is ideal"]
 
 
 def _agrees(replayed: Result, result: Result) -> bool:
@@ -59,6 +62,8 @@ def _agrees(replayed: Result, result: Result) -> bool:
 
 
 def replay(result: Result, sample: Sample) -> Replay:
+    if not result.rounds:
+        return Replay({}, "The run took no rounds.")
     problem = sample.problem
     last = min(result.rounds, max(8, _WORK // entries(problem)), 256)
     wanted = {
@@ -93,6 +98,8 @@ def replay(result: Result, sample: Sample) -> Replay:
         caption += f": {'; '.join(differences)}."
     elif _agrees(step, result):
         caption += ". Its measurements equal the run's, so these are the run's own rounds."
+    elif "plan" in result.details:
+        caption += ": the rule alone, without the rest of the plan, so it can differ from the run."
     else:
         caption += ". It was not confirmed against the run's history."
     return Replay(frames, caption + " Grey nodes have several labels left, or none." * (rule.state == "set"))

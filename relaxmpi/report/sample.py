@@ -137,7 +137,8 @@ def take_sample(result: Result, problem: Problem, budget: int, most_edges: int =
         return replace(whole, problem=part, ids=ids, where=f"a central window of {' x '.join(map(str, window.shape))}")
     ids = nearby(linked_graph(problem), min(affordable, DRAWN_NODES), at_a_cut(graph, ranks))
     edges, pairs = within(graph.edges(), ids, graph.num_nodes)
-    part = _restricted(problem, Graph(pairs, len(ids)), problem.unary_source.read(ids), ids, edges)
+    names = ids.tolist() if graph.names is None else [graph.names[node] for node in ids]
+    part = _restricted(problem, Graph(pairs, len(ids), names=names), problem.unary_source.read(ids), ids, edges)
     where = f"{len(ids)} neighbouring nodes of {graph.num_nodes:,}"
     return Sample(part, ids, where, graph.num_nodes, None, None if ranks is None else ranks[ids])
 

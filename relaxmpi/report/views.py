@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,19 @@ SIDE = 768  # the most pixels along a picture
 DRAWN_NODES = 400
 MAX_EDGES = 1 << 23  # of a graph that one rank searches for a part to draw
 _DRAWN_EDGES = 4000
+_NAMED_NODES = 50
+
+
+@cache
+def _font() -> Any:
+    """Matplotlib's, which has more scripts than Pillow's own."""
+    from importlib.util import find_spec
+
+    from PIL import ImageFont
+
+    found: Any = find_spec("matplotlib")
+    path = Path(found.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
+    return ImageFont.truetype(path, 22) if path.exists() else ImageFont.load_default(22)
 
 
 @dataclass(eq=False)
@@ -28,6 +43,7 @@ class View:
     ids: Ids
     edges: Ids | None = None
     note: str = ""
+    names: Sequence[str] = ()  # written under the nodes of a small drawing
 
     def pick(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(values[np.unravel_index(self.ids, values.shape)])
@@ -40,13 +56,19 @@ class View:
 
         side = 2 * 480  # drawn at twice the size, for smooth lines
         radius = min(22.0, side / 5.5 / math.sqrt(max(len(self.ids), 1)))
-        points = side / 2 + self._positions * (side / 2 - radius - 8)
+        points = side / 2 + self._positions * (side / 2 - radius - (34 if self.names else 8))
         image = Image.new("RGB", (side, side), "white")
         pen = ImageDraw.Draw(image)
         for ends in points[self.edges[:: len(self.edges) // _DRAWN_EDGES + 1]].reshape(-1, 4).tolist():
-            pen.line(ends, fill=(205, 209, 215), width=2)
+            pen.line(ends, fill=(190, 195, 203), width=2 + (len(self.edges) < 200))
         for (x, y), color in zip(points.tolist(), colors.tolist(), strict=True):
             pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill=tuple(color), outline=(70, 75, 85))
+        for (x, y), name in zip(points.tolist(), self.names, strict=False):
+            place, anchor = (
+                (x, y + radius + 3),
+                "mt" if abs(x - side / 2) < side / 3 else "lt" if x < side / 2 else "rt",
+            )
+            pen.text(place, name, (27, 34, 48), _font(), anchor, stroke_width=3, stroke_fill="white")
         return np.asarray(image.reduce(2))
 
     @cached_property
@@ -135,4 +157,5 @@ def view_of(graph: Graph, center: int | None = None) -> View:
         return field_view(graph.shape)
     ids = nearby(graph, DRAWN_NODES, center)
     note = f"{len(ids)} neighbouring nodes of {graph.num_nodes:,}" * (len(ids) < graph.num_nodes)
-    return View(ids, within(graph.edges(), ids, graph.num_nodes)[1], note)
+    names = [" ".join(str(name).split())[:14] for name in graph.node_names()] if graph.num_nodes <= _NAMED_NODES else ()
+    return View(ids, within(graph.edges(), ids, graph.num_nodes)[1], note, names)

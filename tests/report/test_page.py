@@ -80,6 +80,13 @@ def test_a_folder_alone_gives_the_true_input_rounds_answer_and_partition(tmp_pat
     assert any("the run's own rounds" in text for text in page.text)
 
 
+def test_a_run_on_hardware_is_replayed_on_it(tmp_path):
+    result = stored(noisy(rx.Lattice((12, 20))), tmp_path / "run", "icm", hardware=rx.Hardware(activity=0.5))
+    page = page_of(tmp_path / "run")
+    np.testing.assert_array_equal(page.pictures["Round 4"], class_colors(3)[result.labels])
+    assert {"Hardware", "activity 0.5", str(result.measurements["hardware"]["cost"]["firings"])} <= {*page.text}
+
+
 def test_a_replay_that_differs_from_the_run_says_so():
     problem = noisy(rx.Lattice((12, 20)))
     result = rx.solve(problem, "trws", max_rounds=4, tol=None)

@@ -26,11 +26,11 @@ def show_bytes(count: float) -> str:
     return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
 
 
-def leading_rule(rule: Rule | Plan, problem: Problem, options: Options) -> Rule | None:
+def leading_rule(rule: Rule | Plan, problem: Problem, options: Options | None = None) -> Rule | None:
     """The local rule that stands for a plan, if it has one."""
     if isinstance(rule, Rule):
         return rule
-    return None if rule.local_rule is None else rule_for_machine(rule.local_rule(problem), options)
+    return None if rule.local_rule is None else rule_for_machine(rule.local_rule(problem), options or Options())
 
 
 @dataclass(frozen=True)

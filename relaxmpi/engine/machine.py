@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,7 @@ class Machine:
     """Everything here is collective."""
 
     has_hidden_state = False  # besides the fields, such as messages under way
+    parts: Sequence[Machine] = ()  # other machines that run in each of its rounds
 
     def __init__(
         self, rule: Rule, inputs: Inputs, layout: Layout, world: World, clock: Clock, options: Options

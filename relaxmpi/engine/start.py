@@ -8,6 +8,7 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.bp import bp
 from relaxmpi.rules.rule import Rule
+from relaxmpi.rules.trees import Combination
 
 
 def rule_for_machine(local_rule: Rule, options: Options) -> Rule:
@@ -18,6 +19,10 @@ def rule_for_machine(local_rule: Rule, options: Options) -> Rule:
 
 def start_run(problem: Problem, rule: Rule, options: Options, world: World) -> Run:
     """Collective."""
+    if isinstance(rule, Combination):
+        from relaxmpi.engine.combination import CombinationRun
+
+        return CombinationRun(problem, rule, options, world)
     if options.hardware is None:
         return Run(problem, rule, options, world)
     from relaxmpi.engine.hardware_run import HardwareRun

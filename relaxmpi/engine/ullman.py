@@ -15,6 +15,7 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.rules.rule import Row
 
 Ending = tuple[int, str, Row]  # the rounds, the stop reason and the last measurements
+_TRAFFIC = ("values_per_edge_per_round", "bytes_per_edge_per_round")
 _COMPARED_ENTRIES = 1 << 20  # in larger arrays of tables, each counts as distinct
 
 
@@ -29,9 +30,9 @@ def _distinct_tables(problem: Problem) -> int:
     return pairs + sum(_distinct(group.tables) for group in problem.hyperedges)
 
 
-def hops_per_round(machine: Machine) -> int | None:
+def _hops_per_round(machine: Machine) -> int | None:
     """How far news can travel in a round; None if nothing but the graph's size limits it."""
-    if machine.build.schedule == "sweep" or machine.rule.control is not None:
+    if machine.build.schedule == "sweep" or machine.rule.control is not None or machine.parts:
         return None
     return machine.design.hearing_steps * len(machine.layout.phases)
 
@@ -44,7 +45,7 @@ def _of_design(machine: Machine, design: Design) -> dict[str, dict[str, Any]]:
     census = sorted(machine.world.reduce(own, Counter.__add__).items())
     degrees = np.array([row for row, _ in census], np.int64).reshape(-1, classes.degrees.shape[1])
     counts, nodes = np.array([count for _, count in census], np.int64), max(problem.num_nodes, 1)
-    operations, hops = design.operations(degrees), hops_per_round(machine)
+    operations, hops = design.operations(degrees), _hops_per_round(machine)
     by_degree = np.bincount(degrees.sum(axis=1), counts, 1)
     on_edges = [field for field in design.heard if field != "member_messages"]
     return {
@@ -70,10 +71,18 @@ def _of_design(machine: Machine, design: Design) -> dict[str, dict[str, Any]]:
     }
 
 
+def _with_parts(machine: Machine) -> dict[str, dict[str, Any]]:
+    found = _of_design(machine, machine.design)
+    for other in [_of_design(part, part.design) for part in machine.parts]:
+        for criterion, names in (("locality", _TRAFFIC), ("simplicity", other["simplicity"])):
+            found[criterion] |= {name: found[criterion][name] + other[criterion][name] for name in names}
+    return found
+
+
 def ullman(machine: Machine, rounds_run: int, reductions: int, ending: Ending) -> dict[str, dict[str, Any]]:
     """Collective."""
     if machine.criteria is None:
-        machine.criteria = _of_design(machine, machine.design)
+        machine.criteria = _with_parts(machine)
     found = {name: dict(numbers) for name, numbers in machine.criteria.items()}
     found["locality"]["global_reductions_per_round"] = reductions / max(rounds_run, 1)
     rounds, outcome, row = ending

@@ -75,7 +75,7 @@ class Influence:
         if self.hops_per_round is not None:
             limit = np.arange(1, rounds + 1) * self.hops_per_round + 0.5
             axes.stairs(limit, edges[0], baseline=None, color="crimson", label="the declared reach")
-            axes.legend(loc="upper left")
+            axes.legend(loc="upper right", frameon=True)
         axes.set(title="How strongly the disturbance spreads", xlabel="round", ylabel="hops", ylim=(-0.5, hops - 0.5))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(8, integer=True))
@@ -92,11 +92,13 @@ class Influence:
 
     def draw_arrival(self, axes: Axes) -> None:
         """On a 2-D lattice."""
+        from matplotlib.ticker import MaxNLocator
+
         places = np.argwhere(self.arrival)
         low, high = np.maximum(places.min(axis=0) - 2, 0), np.minimum(places.max(axis=0) + 3, self.arrival.shape)
         rounds = np.ma.masked_equal(self.arrival[low[0] : high[0], low[1] : high[1]], 0)
         extent = low[1] - 0.5, high[1] - 0.5, high[0] - 0.5, low[0] - 0.5
-        axes.figure.colorbar(axes.imshow(rounds, "viridis_r", extent=extent), ax=axes, label="round")
+        axes.figure.colorbar(axes.imshow(rounds, "viridis_r", extent=extent), ax=axes, label="round", ticks=MaxNLocator(integer=True))
         axes.set(title="When each node first differs", xlabel="column", ylabel="row")
 
     def save(self, out: str | PathLike[str], *, force: bool = False, **details: Any) -> None:

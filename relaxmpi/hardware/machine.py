@@ -114,6 +114,8 @@ class Hardware:
         name, given = f"{word}_range", getattr(self, f"{word}_range")
         if given is None:
             return
+        if getattr(self, f"{word}_bits") is None and not (word == "link" and self.word_bits):
+            raise InputError(f"{name} needs {word}_bits")
         if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:
             raise InputError(f"{name} must be two numbers, the lowest value and the highest, not {given!r}")
         low, high = (_number(f"each end of {name}", end, Real, -1e18, 1e18) for end in given)

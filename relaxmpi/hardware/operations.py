@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,15 @@ from relaxmpi.vector.labels import Lanes
 Polynomial = dict[tuple[int, ...], float]  # by the powers of the number of edges, and of hyperedges of each size
 
 
+@dataclass(eq=False)
+class _Work:
+    """What went into a value, or into a scratch array."""
+
+    inputs: list[_Work]
+    operations: float = 0.0
+    powers: tuple[int, ...] = ()
+
+
 class _Partner(Reg):
     """The other half in a fold over labels. Combining with it takes `pairs` operations, not one per label."""
 
@@ -33,7 +42,17 @@ class _Counter(Code):
     def __init__(self, arguments: Mapping[str, Any], build: Build, symbols: int) -> None:
         super().__init__(arguments, build.dtype)
         self.labels, self.factor, self.powers = build.labels, 1.0, (0,) * symbols
-        self.terms: Polynomial = defaultdict(float)
+        self.needed: list[_Work] = []
+
+    def terms(self) -> Polynomial:
+        """Only what leads to a stored value counts, so not what a rule works out for its measurements."""
+        seen, waiting, terms = set(), list(self.needed), defaultdict[tuple[int, ...], float](float)
+        while waiting:
+            if (work := waiting.pop()) not in seen:
+                seen.add(work)
+                waiting += work.inputs
+                terms[work.powers] += work.operations
+        return {powers: count for powers, count in terms.items() if count}
 
     @contextmanager
     def times(self, factor: float, symbol: int | None = None) -> Iterator[None]:
@@ -45,13 +64,15 @@ class _Counter(Code):
         finally:
             self.factor, self.powers = before
 
+    def _value(self, dtype: DType, lanes: int, *inputs: Reg | Array, operations: int = 0) -> Value:
+        work = _Work([each.content for each in inputs], self.factor * operations, self.powers)
+        return Reg(self, work, dtype, lanes)
+
     def _counted(self, dtype: DType, *operands: Reg, each: int = 1) -> Value:
         """Signed scalars are addresses, which a processor with wired neighbours does not compute."""
-        first = operands[0]
-        if first.lanes or first.dtype != INT:
-            folded = (operand.pairs for operand in operands if isinstance(operand, _Partner))
-            self.terms[self.powers] += self.factor * each * min(folded, default=min(first.lanes, self.labels) or 1)
-        return Reg(self, None, dtype, first.lanes)
+        first, folded = operands[0], (operand.pairs for operand in operands if isinstance(operand, _Partner))
+        words = min(folded, default=min(first.lanes, self.labels) or int(first.dtype != INT))
+        return self._value(dtype, first.lanes, *operands, operations=each * words)
 
     def once(self, key: Any, make: Callable[[], Any]) -> Any:
         with self.times(0):
@@ -60,11 +81,11 @@ class _Counter(Code):
     def argument(self, name: str) -> Value:
         value = self.arguments[name]
         if isinstance(value, np.ndarray):
-            return Array(self, None, np.dtype(np.uint8) if value.dtype == BOOL else value.dtype, name)
-        return Reg(self, None, FLOAT64 if isinstance(value, float) else INT)
+            return Array(self, _Work([]), np.dtype(np.uint8) if value.dtype == BOOL else value.dtype, name)
+        return self._value(FLOAT64 if isinstance(value, float) else INT, 0)
 
     def constant(self, value: Any, dtype: DType, lanes: int = 0) -> Value:
-        return Reg(self, None, dtype, len(value) if isinstance(value, list) else lanes)
+        return self._value(dtype, len(value) if isinstance(value, list) else lanes)
 
     def binary(self, name: str, left: Reg, right: Reg) -> Value:
         return self._counted(left.dtype, left, right)
@@ -76,60 +97,60 @@ class _Counter(Code):
         return self._counted(values[0].dtype, *values, each=2 if name == "fma" else 1)
 
     def select(self, condition: Reg, chosen: Reg, other: Reg) -> Value:
-        return Reg(self, None, chosen.dtype, chosen.lanes)
+        return self._value(chosen.dtype, chosen.lanes, condition, chosen, other)
 
     def convert(self, value: Reg, dtype: DType) -> Value:
-        return Reg(self, None, dtype, value.lanes)
+        return self._value(dtype, value.lanes, value)
 
     bitcast = convert
 
     def lane_bits(self, mask: Reg) -> Value:
-        return Reg(self, None, WORD)
+        return self._value(WORD, 0, mask)
 
     def splat(self, value: Reg, lanes: int) -> Value:
-        return Reg(self, None, value.dtype, lanes)
+        return self._value(value.dtype, lanes, value)
 
     def extract(self, value: Reg, lane: int) -> Value:
-        return Reg(self, None, value.dtype)
+        return self._value(value.dtype, 0, value)
 
     def shuffle(self, first: Reg, second: Reg, lanes: Sequence[int]) -> Value:
-        half = lanes[0]
+        moved, half = self._value(first.dtype, len(lanes), first, second), lanes[0]
         if first is not second or not half or any(lane != position ^ half for position, lane in enumerate(lanes)):
-            return Reg(self, None, first.dtype, len(lanes))
-        partner = _Partner(self, None, first.dtype, len(lanes))
+            return moved
+        partner = _Partner(self, moved.content, moved.dtype, moved.lanes)
         partner.pairs = min(self.labels, 2 * half) - half
         return partner
 
     def scratch(self, dtype: DType, count: int) -> Array:
-        return Array(self, None, dtype)
+        return Array(self, _Work([]), dtype)
 
     def load(self, array: Array, index: Reg, lanes: int, count: int, volatile: bool) -> Value:
-        return Reg(self, None, array.dtype, lanes)
+        return self._value(array.dtype, lanes, array, index)
 
     def store(self, array: Array, index: Reg, value: Reg, count: int) -> None:
-        """Moving a value is no operation."""
+        (self.needed if array.name else array.content.inputs).append(value.content)
 
     def prefetch(self, array: Array, index: Value) -> None:
-        """Nor is a hint."""
+        """A hint is no operation."""
 
     def range(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
         fixed = all(isinstance(limit, int) for limit in (start, stop, step))
         with self.times(len(range(start, stop, step)) if fixed else 1):
-            yield Reg(self, None, INT)
+            yield self._value(INT, 0)
 
     def set_bits(self, word: Value) -> Iterator[Value]:
         """The worst case: every label is still in the set."""
         with self.times(self.labels / -(-self.labels // 64)):
-            yield Reg(self, None, INT)
+            yield self._value(INT, 0, word)
 
     def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
-        condition()
-        yield
+        return self.branch(condition())
 
     def interleaved(self, count: int) -> Iterator[int]:
         return iter(range(count))
 
     def branch(self, condition: Reg) -> Iterator[None]:
+        self.needed.append(condition.content)
         yield
 
     def here(self) -> Any:
@@ -166,4 +187,4 @@ def count_operations(rule: Rule, build: Build, arguments: Mapping[str, Any], siz
     for step in rule.steps:
         node = _CountedNode(code, replace(build, backward=step.backward), site)
         step.function(node, **{name: node.parameter(name) for name in keyword_defaults(step.function)})
-    return dict(code.terms)
+    return code.terms()

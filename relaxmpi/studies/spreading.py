@@ -98,7 +98,9 @@ class Influence:
         low, high = np.maximum(places.min(axis=0) - 2, 0), np.minimum(places.max(axis=0) + 3, self.arrival.shape)
         rounds = np.ma.masked_equal(self.arrival[low[0] : high[0], low[1] : high[1]], 0)
         extent = low[1] - 0.5, high[1] - 0.5, high[0] - 0.5, low[0] - 0.5
-        axes.figure.colorbar(axes.imshow(rounds, "viridis_r", extent=extent), ax=axes, label="round", ticks=MaxNLocator(integer=True))
+        axes.figure.colorbar(
+            axes.imshow(rounds, "viridis_r", extent=extent), ax=axes, label="round", ticks=MaxNLocator(integer=True)
+        )
         axes.set(title="When each node first differs", xlabel="column", ylabel="row")
 
     def save(self, out: str | PathLike[str], *, force: bool = False, **details: Any) -> None:

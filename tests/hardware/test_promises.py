@@ -31,7 +31,7 @@ def network(seed):
 def chain(nodes=12):
     """News from node 0 must travel to the far end."""
     domains = np.ones((nodes, 3), bool)
-    domains[0, 1:] = False
+    domains[0] = False, True, False
     tables = np.tile(np.eye(3, dtype=bool), (nodes - 1, 1, 1))
     return rx.Problem.from_constraints(rx.Graph([(i, i + 1) for i in range(nodes - 1)]), domains, tables)
 
@@ -110,7 +110,7 @@ def test_no_verdict_or_bound_that_faults_could_have_falsified():
         assert not result.state.any(axis=1).all() and result.verdict == "unknown"
         assert rx.solve(result.problem, "discrete", init=result).verdict == "unknown"
     domains = chain().unary.copy()
-    domains[-1, 0] = False
+    domains[-1, 1] = False
     assert rx.solve(chain().replace(domains=domains), "discrete", hardware=rx.Hardware(loss=0.5)).verdict == "no"
     result = rx.solve(costs(), "trws", hardware=rx.Hardware(word_bits=4))
     assert result.lower_bound is None and "lower_bound" not in result.history
@@ -169,7 +169,7 @@ def test_going_on_from_other_hardware_loads_the_words():
 )
 def test_nothing_outruns_the_declared_reach(rule, settings, reach, attained):
     problem = costs(rx.Graph([(i, i + 1) for i in range(35)]))
-    problem = problem.replace(unary=problem.unary / 10)
+    problem = problem.replace(unary=problem.unary * (10 if rule == "gibbs" else 0.1))
     found = rx.studies.influence(problem, rule, 17, rounds=4, hardware=rx.Hardware(**settings))
     assert found.hops_per_round == reach and found.changed.any()
     assert (found.farthest <= reach * np.arange(1, 5)).all()

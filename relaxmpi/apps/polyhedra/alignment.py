@@ -1,170 +1,202 @@
-"""Turns a stored view to the pose of a scene's object, and measures how well their lines then agree.
-
-Faces are flat, so a view fixes its solid up to an affine map. The x and the y of its vertices in any other
-orthographic view therefore lie in one small linear space, and finding the pose is linear least squares.
-"""
+"""Turns a stored view to the pose of a scene's object, and measures how well their lines then agree."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Mask, Points, cross, distances
+from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Mask, Points
+from relaxmpi.apps.polyhedra.shapes import RIGID
 from relaxmpi.apps.polyhedra.walks import walks
+from relaxmpi.vector.native import native
 
-_WALKS, _REFINED = 40, 3
-_PARALLEL = np.sin(np.radians(1.5))
-_SAMPLES = (np.arange(8)[:, None, None] + 0.5) / 8
-_HIDDEN_COST = 0.15  # of a line that is missing behind another object, where one missing in plain view costs 1
-_SAME_SHAPE = 0.01
-
-
-def _closed_faces(view: Drawing) -> list[Ids]:
-    """The darts of each face that is seen whole."""
-    broken = set(view.faces[view.degrees[view.tails] == 1].tolist())
-    return [np.flatnonzero(view.faces == face) for face in np.flatnonzero(view.face_areas > 0) if face not in broken]
+_WALKS, _SAMPLES = 32, 6  # first guesses for each view; points along each line
+_WALK_ROUNDS, _ROUNDS = 4, 8  # of fitting: to the walk's lines, and then to the nearest
+# What a missing line costs, where one that shows earns 1. Faces of equal grey often have no line between them.
+_MISSING, _HIDDEN = 0.7, 0.1
+_UNSEEN, _FREEDOM = 0.007, 0.01  # the cost of each line of which nothing shows, and of each way that a view can bend
+# A row of `lines` or `model`: its start, its unit direction, its length, and the stretch of it that may show.
+_X, _Y, _DX, _DY, _LENGTH, _FROM, _TO = range(7)
 
 
-def thinnest_face(view: Drawing) -> float:
-    """A view with wide faces says most about its solid."""
-    return float(min(view.face_areas[view.face_areas > 0], default=0) / view.size**2)
+@native
+def _nearest(ours: Points, line: int, share: float, theirs: Points, slant: float, found: Points) -> int:
+    """The line of theirs that passes nearest to a point on ours, in much the same direction, or -1.
+
+    `found` gets the point, its squared distance, and the share of the way along that line.
+    """
+    dx, dy, length = ours[line, _DX], ours[line, _DY], ours[line, _LENGTH]
+    x, y = ours[line, _X] + share * length * dx, ours[line, _Y] + share * length * dy
+    best, found[0], found[1], found[2] = -1, x, y, 9.0
+    for other in range(len(theirs)):
+        ux, uy, span = theirs[other, _DX], theirs[other, _DY], theirs[other, _LENGTH]
+        if (abs(dx * uy - dy * ux) - slant) * min(length, span) < 0.4:
+            along = (x - theirs[other, _X]) * ux + (y - theirs[other, _Y]) * uy
+            across = (y - theirs[other, _Y]) * ux - (x - theirs[other, _X]) * uy
+            gap = across**2 + (2 * max(theirs[other, _FROM] - along, along - theirs[other, _TO], 0.0)) ** 2
+            if gap < found[2]:
+                best, found[2], found[3] = other, gap, along / span
+    return best
 
 
-def shape_space(view: Drawing) -> Points:
-    """Orthonormal columns that span every depth that the vertices could have. The first three span 1, x and y."""
-    count, faces = len(view.points), _closed_faces(view)
-    flat = np.column_stack([np.ones(count), (view.points - view.points.mean(0)) / view.size])
-    rows = [np.zeros((count, count))]
-    for corners in (view.tails[darts] for darts in faces):
-        rows.append(np.zeros((max(0, len(corners) - 3), count)))
-        rows[-1][:, corners] = np.linalg.svd(flat[corners])[0][:, 3:].T
-    # A line on no whole face is tied to a line that looks parallel, as that is seldom an accident.
-    spans, identity = view.vectors[::2], np.eye(count)
-    tied = np.isin(np.arange(len(spans)), np.concatenate([[], *faces]) // 2)
-    for edge in np.flatnonzero(~tied) if tied.any() else ():
-        sines = np.where(tied, np.abs(cross(spans, spans[edge])) / view.lengths / view.lengths[edge], 1)
-        if sines[twin := sines.argmin()] < _PARALLEL:
-            ours, theirs = (identity[view.edges[e, 1]] - identity[view.edges[e, 0]] for e in (edge, twin))
-            row = ours - theirs * (spans[edge] @ spans[twin]) / view.lengths[twin] ** 2
-            rows.append(row[None] / np.linalg.norm(row))
-    frame = np.linalg.svd(flat)[0]
-    _, strains, depths = np.linalg.svd(np.concatenate(rows) @ frame[:, 3:], full_matrices=False)
-    return np.column_stack([frame[:, :3], frame[:, 3:] @ depths[::-1][: max(1, (strains < 0.02).sum())].T])
+@native
+def _tie(system: Points, space: Points, edge: Ids, share: float, nx: float, ny: float, level: float, weight: float) -> None:
+    """Adds the wish that nx x + ny y = level, `share` of the way along an edge. The system's last row is scratch."""
+    d, row = space.shape[1], system[-1]
+    for k in range(d):
+        value = (1 - share) * space[edge[0], k] + share * space[edge[1], k]
+        row[k], row[d + k] = nx * value, ny * value
+    row[2 * d] = level
+    for i in range(2 * d):
+        for j in range(i, 2 * d + 1):
+            system[i, j] += weight * row[i] * row[j]
 
 
-def same_shape(view: Drawing, space: Points, other: Drawing) -> bool:
-    """Whether two drawings have the same junctions in the same order, and could show the same solid."""
-    fixed = view.degrees > 1
-    for walk in walks(other, view, 12):
-        partners = np.zeros(len(view.points), np.int64)
-        partners[view.tails[walk[:, 1]]], partners[view.heads[walk[:, 1]]] = (
-            other.tails[walk[:, 0]],
-            other.heads[walk[:, 0]],
-        )
-        if walk.min() >= 0 and np.array_equal(partners[view.tails[walk[:, 1]]], other.tails[walk[:, 0]]):
-            target = other.points[partners[fixed]]
-            fitted = space[fixed] @ np.linalg.lstsq(space[fixed], target)[0]
-            if np.abs(fitted - target).max() < _SAME_SHAPE * other.size:
-                return True
-    return False
+@native
+def _tie_walk(lines: Points, steps: Ids, space: Points, edges: Ids, points: Points, turn: int, system: Points) -> None:
+    """Puts each edge of the walk on its line, and less firmly its ends on the line's, which may be hidden."""
+    for step in range(len(steps)):
+        if steps[step, 0] < 0:
+            break
+        line, edge, flipped = lines[steps[step, 0] >> 1], edges[steps[step, 1] >> 1], (steps[step, 0] ^ steps[step, 1]) & 1
+        dx, dy, miss = line[_DX], line[_DY], 0.0
+        level, start = dx * line[_Y] - dy * line[_X], dx * line[_X] + dy * line[_Y]
+        for end in range(2):
+            miss = max(miss, (dx * points[edge[end], 1] - dy * points[edge[end], 0] - level) ** 2)
+        # A walk may go astray, so at first its start counts most. A short line's direction is uncertain.
+        weight = (1 / (1 + miss * turn**2 / 4) ** 2 if turn else 0.8**step) * min(1.0, line[_LENGTH] / 5) ** 2
+        for end in range(2):
+            _tie(system, space, edge, end * 1.0, -dy, dx, level, weight)
+            _tie(system, space, edge, end * 1.0, dx, dy, start + (end ^ flipped) * line[_LENGTH], 0.002 * weight)
 
 
-@dataclass(frozen=True, eq=False)
+@native
+def _tie_nearest(
+    lines: Points, own: int, space: Points, edges: Ids, model: Points, turn: int, found: Points, system: Points
+) -> None:
+    for sample in range(_SAMPLES * len(lines)):
+        number = sample // _SAMPLES
+        edge, line = _nearest(lines, number, (sample % _SAMPLES + 0.5) / _SAMPLES, model, 0.25, found), lines[number]
+        if edge >= 0:
+            weight = min(1.0, line[_LENGTH] / 10) * (1.0 if number < own else 0.1) / (1 + found[2] * turn**2) ** 2
+            dx, dy = line[_DX], line[_DY]
+            _tie(system, space, edges[edge], found[3], -dy, dx, dx * line[_Y] - dy * line[_X], weight)
+
+
+@native
+def _solve(system: Points, space: Points, edges: Ids, loose: Ids, pose: Points, points: Points, model: Points) -> None:
+    """Moves the view to the best pose, by elimination, and clears the system. What is left open stays as it was."""
+    d, n = space.shape[1], len(pose)
+    for i in range(n):
+        system[i, i] += 1e-6
+        system[i, n] += 1e-6 * pose[i]
+    for i in range(n):
+        for j in range(i + 1, n):
+            for k in range(j, n + 1):
+                system[j, k] -= system[i, j] / system[i, i] * system[i, k]
+    for i in range(n - 1, -1, -1):
+        pose[i] = system[i, n] / system[i, i]
+        for j in range(i):
+            system[j, n] -= system[j, i] * pose[i]
+        for j in range(n + 1):
+            system[i, j] = 0
+    for vertex in range(len(points)):
+        x = y = 0.0
+        for k in range(d):
+            x, y = x + space[vertex, k] * pose[k], y + space[vertex, k] * pose[d + k]
+        points[vertex, 0], points[vertex, 1] = x, y
+    for edge in range(len(edges)):
+        a, b = edges[edge, 0], edges[edge, 1]
+        dx, dy = points[b, 0] - points[a, 0] + 1e-9, points[b, 1] - points[a, 1]
+        length = np.sqrt(dx * dx + dy * dy)
+        model[edge, _X], model[edge, _Y], model[edge, _LENGTH] = points[a, 0], points[a, 1], length
+        model[edge, _DX], model[edge, _DY] = dx / length, dy / length
+        more = 2 * length + 8  # of a half-hidden line may show in another pose
+        model[edge, _FROM], model[edge, _TO] = -loose[a] * more, length + loose[b] * more
+
+
+@native
+def _recall(lines: Points, covers: Points, model: Points, found: Points) -> float:
+    shown, missed, unseen = 0.0, 1e-9, 0
+    for edge in range(len(model)):
+        # Roots of lengths, so that a small feature counts, but a speck does not.
+        is_whole = model[edge, _TO] - model[edge, _FROM] == model[edge, _LENGTH]
+        worth, before = np.sqrt(model[edge, _LENGTH]) * (1.0 if is_whole else 0.3), shown
+        for sample in range(_SAMPLES):
+            _nearest(model, edge, (sample + 0.5) / _SAMPLES, lines, 0.15, found)
+            cost = _MISSING
+            for cover in range(len(covers)):
+                outside = -np.inf
+                for side in covers[cover]:
+                    outside = max(outside, side[0] * found[0] + side[1] * found[1] + side[2])
+                cost = _HIDDEN if outside < 0.5 else cost
+            shown, missed = (shown + worth, missed) if found[2] < 1 else (shown, missed + worth * cost)
+        unseen += shown == before
+    return shown / (shown + missed) * (1 - _UNSEEN) ** unseen
+
+
+@native
+def _fit_all(
+    lines: Points, covers: Points, steps: Ids, space: Points, edges: Ids, loose: Ids,
+    system: Points, pose: Points, model: Points, found: Points, points: Points, fits: Points, recalls: Points,
+) -> None:  # fmt: skip
+    """From each walk a pose. `fits` gets how well that explains each of the first lines, which are the part's own."""
+    for walk in range(len(steps)):
+        for k in range(len(pose)):
+            pose[k] = 0
+        for turn in range(_ROUNDS):
+            if turn < _WALK_ROUNDS:
+                _tie_walk(lines, steps[walk], space, edges, points[walk], turn, system)
+            else:
+                _tie_nearest(lines, fits.shape[1], space, edges, model, turn - _WALK_ROUNDS + 1, found, system)
+            _solve(system, space, edges, loose, pose, points[walk], model)
+        for sample in range(_SAMPLES * fits.shape[1]):
+            _nearest(lines, sample // _SAMPLES, (sample % _SAMPLES + 0.5) / _SAMPLES, model, 0.15, found)
+            fits[walk, sample // _SAMPLES] += max(0.0, 1 - found[2]) / _SAMPLES
+        recalls[walk] = _recall(lines, covers, model, found)
+
+
 class Target:
-    """One object's lines in a scene, with the lines near it and the convex outlines of what lies in front."""
+    """One object's lines in a scene, with the lines `nearby` and the convex `covers` that lie in front of it.
 
-    part: Drawing
-    nearby: Points  # (lines, 2, 2)
-    covers: list[Points]  # counter-clockwise
-    reach: float  # how far a line may be from where a view puts it
+    A line may be `reach` from where a view puts it, and that is the unit of the arrays here.
+    """
 
-    @cached_property
-    def lines(self) -> Points:
-        return np.concatenate([self.part.points[self.part.edges], self.nearby])
+    def __init__(self, part: Drawing, reach: float, nearby: Sequence[Points] = (), covers: Sequence[Points] = ()):
+        self.part, self.reach, self.origin = part, reach, part.points.mean(0)
+        ends = (np.concatenate([part.points[part.edges], *nearby]) - self.origin) / reach
+        spans = ends[:, 1] - ends[:, 0]
+        lengths = np.maximum(np.hypot(*spans.T), 1e-9)
+        self.lines = np.column_stack([ends[:, 0], spans / lengths[:, None], lengths, 0 * lengths, lengths])
+        self.covers = np.zeros((len(covers), 1, 3))
+        if covers:
+            from scipy.spatial import ConvexHull
 
-    def hides(self, points: Points) -> Mask:
-        hidden = np.zeros(points.shape[:-1], bool)
-        for outline in self.covers:
-            hidden |= (cross(np.roll(outline, -1, 0) - outline, points[..., None, :] - outline) >= 0).all(-1)
-        return hidden
+            sides = [ConvexHull((points - self.origin) / reach, qhull_options="QJ").equations for points in covers]
+            self.covers = np.array([np.resize(own, (max(map(len, sides)), 3)) for own in sides])
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
     points: Points  # the view's vertices, in the scene
-    lines: Points  # its edges, with loose ends drawn out
     explained: Mask  # the part's edges that lie along the view's
-    precision: float  # their share of the part
     recall: float  # the share of the view's lines that the scene shows, or hides
-
-    @property
-    def score(self) -> float:
-        return self.precision * self.recall
-
-
-def line_gaps(lines: Points, model: Points, reach: float) -> Points:
-    """How far each line is from lying along each model line, in units of `reach`."""
-    ours, theirs = lines[:, 1] - lines[:, 0], model[:, 1] - model[:, 0]
-    slant = np.abs(cross(ours[:, None], theirs)) / np.maximum(np.hypot(*theirs.T), 1e-300)
-    allowed = np.minimum(0.3 * reach + 0.15 * np.hypot(*ours.T), 2 * reach)[:, None]
-    return np.maximum(distances(lines, model[:, 0], model[:, 1]).max(1) / reach, slant / allowed)
-
-
-def _fit(target: Target, view: Drawing, space: Points, ours: Ids, theirs: Ids, trust: Points) -> tuple[Points, Points]:
-    """For each row of paired edges, the pose that puts the view's ends on the scene's lines, and how many it does."""
-    origin = target.part.points.mean(0)
-    lines = (target.lines - origin) / target.reach
-    spans = lines[:, 1] - lines[:, 0]
-    lengths = np.maximum(np.hypot(*spans.T), 1e-300)
-    normals = spans[:, ::-1] * [1, -1] / lengths[:, None]
-    rows = (normals[ours][:, :, None, :, None] * space[view.edges[theirs]][..., None, :]).reshape(
-        len(ours), -1, 2 * space.shape[1]
-    )
-    offsets = (normals * lines[:, 0]).sum(1)[ours].repeat(2, 1)
-    sure = (trust > 0) * np.minimum(1, lengths[ours] / 5) ** 2  # a short line's direction is uncertain
-    weights, ridge = sure * trust, np.diag(np.tile(np.where(np.arange(space.shape[1]) < 3, 1e-8, 1e-5), 2))
-    for scale in (3, 1.5, 0.7, 0.5, 0.5):
-        weighted = (rows * weights.repeat(2, 1)[..., None]).swapaxes(1, 2)
-        pose = np.linalg.solve(weighted @ rows + ridge, weighted @ offsets[..., None])
-        misses = np.abs((rows @ pose)[..., 0] - offsets).reshape(*ours.shape, 2).max(2)
-        weights = sure / (1 + (misses / scale) ** 2) ** 2
-    points = space @ pose.reshape(len(ours), 2, -1).swapaxes(1, 2)
-    ends = points[np.arange(len(ours))[:, None, None], view.edges[theirs]]
-    along = ((ends - lines[ours][:, :, :1]) * spans[ours][:, :, None]).sum(-1) / lengths[ours][..., None] ** 2
-    covered = np.clip(along.max(2), 0, 1) - np.clip(along.min(2), 0, 1)
-    return points * target.reach + origin, (weights * covered).sum(1)
-
-
-def _drawn_out(view: Drawing, points: Points) -> Points:
-    """More of a half-hidden line may show in another pose."""
-    ends = points[view.edges]
-    return np.asarray(ends + (view.degrees[view.edges] == 1)[..., None] * 3 * (ends - ends[:, ::-1]))
-
-
-def _measured(target: Target, view: Drawing, points: Points) -> Alignment:
-    part, model, ends = target.part, _drawn_out(view, points), points[view.edges]
-    along = line_gaps(target.lines, model, target.reach) < 1
-    samples = ends[:, 0] + _SAMPLES * (ends[:, 1] - ends[:, 0])
-    shown = ((distances(samples, target.lines[:, 0], target.lines[:, 1]) < target.reach) & along.T).any(-1)
-    # Roots of lengths, so that a small feature counts, but a speck does not.
-    worth = np.sqrt(np.hypot(*(ends[:, 1] - ends[:, 0]).T)) * np.where(view.degrees[view.edges].min(1) > 1, 1, 0.3)
-    found, missed = (shown * worth).sum(), (~shown * np.where(target.hides(samples), _HIDDEN_COST, 1) * worth).sum()
-    explained = along[: len(part.edges)].any(1)
-    precision = np.average(explained, weights=np.sqrt(part.lengths))
-    return Alignment(points, model, explained, float(precision), float(found / max(found + missed, 1e-300)))
+    score: float
 
 
 def align(target: Target, view: Drawing, space: Points) -> Alignment | None:
-    """The best of the poses that the walks suggest, each refitted to all the lines that it comes near."""
+    """The best of the poses that the walks suggest. A line that the view cannot explain counts twice against it."""
     steps = walks(target.part, view, _WALKS)
     if not len(steps):
         return None
-    trust = (steps[..., 0] >= 0) * 0.8 ** np.arange(steps.shape[1])  # a walk may go astray, so its start counts most
-    poses, support = _fit(target, view, space, steps[..., 0] // 2, steps[..., 1] // 2, trust + 1e-9 * (trust > 0))
-    poses = poses[np.argsort(-support, kind="stable")[:_REFINED]]
-    gaps = np.array([line_gaps(target.lines, _drawn_out(view, points), target.reach) for points in poses])
-    everything = np.broadcast_to(np.arange(len(target.lines)), gaps.shape[:2])
-    refitted = _fit(target, view, space, everything, gaps.argmin(2), (gaps.min(2) < 2) / (1 + gaps.min(2)))[0]
-    return max((_measured(target, view, points) for points in refitted), key=lambda alignment: alignment.score)
+    unknowns, loose = 2 * space.shape[1], (view.degrees == 1).astype(np.int64)
+    work = np.zeros((unknowns + 1, unknowns + 1)), np.zeros(unknowns), np.zeros((len(view.edges), 7)), np.zeros(4)
+    points, fits = np.zeros((len(steps), len(loose), 2)), np.zeros((len(steps), len(target.part.edges)))
+    recalls = np.zeros(len(steps))
+    _fit_all(target.lines, target.covers, steps, space, view.edges, loose, *work, points, fits, recalls)
+    scores = np.average(fits, axis=1, weights=np.sqrt(target.part.lengths)) ** 2 * recalls
+    best = int(np.nan_to_num(scores).argmax())
+    score = float(np.nan_to_num(scores[best])) * (1 - _FREEDOM * max(0, space.shape[1] - RIGID))
+    return Alignment(points[best] * target.reach + target.origin, fits[best] > 0.5, float(recalls[best]), score)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, is_straight
+from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, cross, is_straight
 
-TEE, FUSE = 2.5, 5.0  # degrees from a straight line
+TEE, FUSE = 5.0, 3.0  # degrees from a straight line
+_ROUNDING = 0.0025  # of a drawing's size: how far a vertex may lie off a bar whose coordinates were rounded
 
 
 def pruned(drawing: Drawing) -> Drawing:
@@ -19,10 +22,11 @@ def pruned(drawing: Drawing) -> Drawing:
     return drawing if edges is drawing.edges and drawing.degrees.all() else drawing.with_edges(edges)
 
 
-def fused(drawing: Drawing, degrees: float = FUSE) -> Drawing:
-    """Without the vertices at which a line merely goes on."""
+def fused(drawing: Drawing, bars: Any = ()) -> Drawing:
+    """Without the vertices at which a line merely goes on. Those in `bars` go too, if they have two edges."""
     darts = np.flatnonzero(drawing.degrees[drawing.tails] == 2)
-    through = darts[is_straight(drawing.vectors[darts], drawing.vectors[drawing.following[darts]], degrees)]
+    straight = is_straight(drawing.vectors[darts], drawing.vectors[drawing.following[darts]], FUSE)
+    through = darts[straight | np.isin(drawing.tails[darts], bars)]
     if not len(through):
         return drawing
     around: list[set[int]] = [set() for _ in drawing.points]
@@ -35,16 +39,17 @@ def fused(drawing: Drawing, degrees: float = FUSE) -> Drawing:
     return drawing.with_edges([(a, b) for a, others in enumerate(around) for b in sorted(others) if a < b])
 
 
-def stems(drawing: Drawing, degrees: float = TEE) -> Ids:
-    """The darts that leave a T along its stem."""
+def stems(drawing: Drawing, degrees: float, slack: float = 0.0) -> Ids:
+    """The darts that leave a T along its stem. Its bar bends by at most `degrees`, or a little more within `slack`."""
     darts = np.flatnonzero(drawing.degrees[drawing.tails] == 3)
     one = drawing.following[darts]
     a, b = drawing.vectors[one], drawing.vectors[drawing.following[one]]
-    if not (tees := is_straight(a, b, degrees)).any():
+    near = is_straight(a, b, 2 * TEE) & (np.abs(cross(a, b)) <= slack * np.hypot(*(a - b).T))
+    if not (tees := is_straight(a, b, degrees) | near).any():
         return darts[:0]
     darts, a, b = darts[tees], a[tees], b[tees]
     straightest = np.argsort((a * b).sum(1) / np.hypot(*a.T) / np.hypot(*b.T), kind="stable")
-    return darts[straightest][np.unique(drawing.tails[darts[straightest]], return_index=True)[1]]
+    return np.sort(darts[straightest][np.unique(drawing.tails[darts[straightest]], return_index=True)[1]])
 
 
 def detached(drawing: Drawing, darts: Ids) -> Drawing:
@@ -56,11 +61,22 @@ def detached(drawing: Drawing, darts: Ids) -> Drawing:
     return replace(drawing, points=points, edges=tails.reshape(-1, 2), names=names)
 
 
-def cut(drawing: Drawing) -> Drawing:
-    """Cut at every T. A stem stays, with a loose end, as it still shows where a half-hidden line is heading."""
-    drawing = fused(pruned(drawing))
-    darts = stems(drawing, max(TEE, drawing.straight))
-    return fused(detached(drawing, darts)) if len(darts) else drawing
+def readings(drawing: Drawing) -> Iterator[Drawing]:
+    """A connected drawing cut at its clear Ts; then, where that differs, at all that are nearly so, and at none.
+
+    A stem stays, with a loose end, as it still shows where a half-hidden line is heading.
+    """
+    slack, seen = _ROUNDING * drawing.size, set()
+    for degrees in (drawing.straight, TEE, None):
+        darts = drawing.tails[:0] if degrees is None else stems(drawing, degrees, slack)
+        if darts.tobytes() not in seen:
+            seen.add(darts.tobytes())
+            yield fused(detached(drawing, darts), bars=drawing.tails[darts]) if len(darts) else drawing
+
+
+def clusters(drawing: Drawing) -> list[Drawing]:
+    """The connected pieces of a drawing, pruned and fused. Each may show several objects."""
+    return components(fused(pruned(drawing)))
 
 
 def core(drawing: Drawing) -> Drawing:
@@ -77,9 +93,3 @@ def components(drawing: Drawing) -> list[Drawing]:
     order = np.argsort(owners, kind="stable")
     parts = np.split(drawing.edges[order], np.flatnonzero(np.diff(owners[order])) + 1)
     return [drawing.with_edges(edges) for edges in parts if len(edges)]
-
-
-def graphs(drawing: Drawing, least_mean_degree: float = 2.0) -> list[Drawing]:
-    """The connected graphs of a drawing, as in the paper. A mean degree above 2 drops bare polygons."""
-    parts = components(core(cut(drawing)))
-    return [part for part in parts if 2 * len(part.edges) >= least_mean_degree * len(part.points)]

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.alignment import same_shape, shape_space, thinnest_face
-from relaxmpi.apps.polyhedra.cleanup import components, core, cut
+from relaxmpi.apps.polyhedra.alignment import Target, align
+from relaxmpi.apps.polyhedra.shapes import has_flat_faces, shape_space, thinnest_face
+from relaxmpi.apps.polyhedra.cleanup import clusters, components, core, readings
 from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points
 from relaxmpi.apps.polyhedra.keys import OTHER_WEIGHT, TABLES, Hashes, edge_weights, hash_keys
 from relaxmpi.model.errors import InputError
@@ -26,6 +27,7 @@ MODES = ("tuple", "coefficient")
 UNKNOWN = "unknown"
 MAX_OBJECT_EDGES = 500
 MAX_SUBGRAPH = 20
+_SAME_REACH, _SAME_SCORE, _MOST_COMPARED = 0.012, 0.9, 6  # for merging views
 
 
 @dataclass(eq=False)
@@ -88,7 +90,23 @@ class Entry:
     view: View
     keys: list[Hashes]
     appearances: NDArray[np.int16]
-    width: float
+    quality: float
+
+
+def _longest(drawings: Iterable[Drawing]) -> Drawing | None:
+    return max(drawings, key=lambda drawing: drawing.lengths.sum(), default=None)
+
+
+def _twin(entry: Entry, kept: list[tuple[View, NDArray[np.int16]]]) -> View | None:
+    if not kept:
+        return None
+    drawing, unlike = entry.view.drawing, np.abs([counts for _, counts in kept] - entry.appearances).sum(1)
+    target = Target(drawing, _SAME_REACH * drawing.size)
+    for view, _ in (kept[place] for place in np.argsort(unlike, kind="stable")[:_MOST_COMPARED]):
+        fit = align(target, view.drawing, view.space)
+        if fit is not None and fit.score >= _SAME_SCORE and fit.explained.all():
+            return view
+    return None
 
 
 class Index:
@@ -118,27 +136,30 @@ class Index:
         return hash_keys(core(part), self.radius, self.sizes)
 
     def entry(self, name: str, source: str, drawing: Drawing) -> Entry | None:
-        """None if the drawing shows no whole face. Scraps that only Ts join to the object are left out."""
-        part = max(components(cut(drawing)), key=lambda part: part.lengths.sum(), default=None)
-        if part is None or len(part.edges) < len(part.points):
+        """None if the drawing shows no whole face."""
+        whole = _longest(clusters(drawing))
+        if whole is None:
             return None
-        if len(part.edges) > MAX_OBJECT_EDGES:
-            raise InputError(f"{drawing.source}: a view may have {MAX_OBJECT_EDGES} lines, not {len(part.edges)}")
+        if len(whole.edges) > MAX_OBJECT_EDGES:
+            raise InputError(f"{drawing.source}: a view may have {MAX_OBJECT_EDGES} lines, not {len(whole.edges)}")
+        # A face seen edge-on makes false Ts, which would cut the object apart.
+        parts = (_longest(components(reading)) for reading in readings(whole))
+        intact = [part for part in parts if part is not None and part.lengths.sum() > 0.75 * whole.lengths.sum()]
+        part = intact[0] if len(intact) == 1 else next(filter(has_flat_faces, intact), intact[0])
         bare = Drawing(part.points, part.edges, part.names)  # without all that was derived, to save memory
-        return Entry(View(name, [source], bare), self.keys(part), appearances(part), thinnest_face(part))
+        quality = thinnest_face(part) / 8.0 ** (part.degrees == 1).sum()  # a T may be an accident of the pose
+        return Entry(View(name, [source], bare), self.keys(part), appearances(part), quality)
 
     def add(self, entries: Iterable[Entry]) -> None:
-        """A view joins an earlier one of its object that has the same junctions and fits the same solid."""
-        alike: dict[tuple[str, bytes], list[View]] = defaultdict(list)
+        """A view joins an earlier one of its object that can be turned to look just like it."""
+        kept: dict[str, list[tuple[View, NDArray[np.int16]]]] = defaultdict(list)
         for view, counts in zip(self.views, self.appearances, strict=True):
-            alike[view.object, counts.tobytes()].append(view)
+            kept[view.object].append((view, counts))
         new = []
-        for entry in sorted(entries, key=lambda entry: -entry.width):
-            view, bucket = entry.view, alike[entry.view.object, entry.appearances.tobytes()]
-            twins = (kept for kept in bucket if kept.drawing.edges.shape == view.drawing.edges.shape)
-            twin = next((kept for kept in twins if same_shape(kept.drawing, kept.space, view.drawing)), None)
+        for entry in sorted(entries, key=lambda entry: -entry.quality):
+            view, twin = entry.view, _twin(entry, kept[entry.view.object])
             if twin is None:
-                bucket.append(view)
+                kept[view.object].append((view, entry.appearances))
                 new.append(entry)
             elif view.sources[0] not in twin.sources:
                 twin.sources += view.sources

@@ -1,0 +1,156 @@
+"""Divides a scene into objects: votes choose candidate views for each part, and alignment scores them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from relaxmpi.apps.polyhedra.alignment import Alignment, Target, align
+from relaxmpi.apps.polyhedra.cleanup import components, core, fused, readings
+from relaxmpi.apps.polyhedra.database import MAX_OBJECT_EDGES, Index
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points, distances
+from relaxmpi.apps.polyhedra.sharing import shared_out
+from relaxmpi.parallel.world import World
+
+LEAST_EDGES = 5  # any four-sided face looks like many solids
+_SURE = 0.92  # a score that needs no second opinion
+_WHOLE = 0.8  # the recall from which a view may be one of two objects that touch
+_MOST_SPLITS = 3
+
+
+@dataclass(eq=False)
+class Part:
+    """Lines that seem to be one object. `whole` is the part that it was split from, if any."""
+
+    drawing: Drawing
+    whole: Part | None = None
+    reach: float = 0.0
+    ranked: list[tuple[int, float, Alignment]] = field(default_factory=list)  # each object's best view, with its votes
+
+    @property
+    def score(self) -> float:
+        return self.ranked[0][2].score if self.ranked else 0.0
+
+    @property
+    def length(self) -> float:
+        return float(self.drawing.lengths.sum())
+
+
+Reading = list[Part]  # one way to divide a cluster of touching lines
+
+
+def _merit(reading: Reading) -> float:
+    return sum(part.score * part.length for part in reading) / sum(part.length for part in reading)
+
+
+def _targets(parts: list[Part], reading: Reading, tolerance: float) -> Iterator[Target]:
+    """Another part is in front where one of this part's loose ends stops on it, or perhaps if the two were one."""
+    boxes = np.array([[other.drawing.points.min(0), other.drawing.points.max(0)] for other in reading])
+    for part in parts:
+        own, margin = part.drawing, 0.3 * part.drawing.size
+        part.reach = tolerance * own.size
+        close = (boxes[:, 0] < own.points.max(0) + margin) & (boxes[:, 1] > own.points.min(0) - margin)
+        others = [reading[number].drawing for number in np.flatnonzero(close.all(1)) if reading[number] is not part]
+        tips, nearby, covers = own.points if part.whole else own.points[own.degrees == 1], [], []
+        for other in others:
+            ends = other.points[other.edges]
+            if len(ends) > 3 and (distances(tips, ends[:, 0], ends[:, 1]) < 0.02 * own.size).any():
+                covers.append(other.points)
+            else:
+                nearby.append(ends)
+        yield Target(own, part.reach, nearby, covers)
+
+
+def _shortlist(index: Index, drawing: Drawing, votes: Points, count: int) -> list[int]:
+    """Alternately by votes and by edge appearances, which survive more damage. Each object's best views come first."""
+    likeness, orders = index.likeness(drawing), []
+    for merit in (votes + 1e-6 * likeness * (votes > 0), likeness + 1e-9):
+        best = [view for view in np.argsort(-merit, kind="stable")[: 4 * count].tolist() if merit[view] > 0]
+        firsts = {index.views[view].object: view for view in best[::-1]}.values()
+        orders.append([*[view for view in best if view in firsts][: count // 4], *best])
+    places = sorted((place, side, view) for side, order in enumerate(orders) for place, view in enumerate(order))
+    return list(dict.fromkeys(view for *_, view in places))[:count]
+
+
+def _without_scraps(reading: Reading, index: Index, threshold: float) -> Reading:
+    """Leaves out stray lines, and the pieces that occlusion has cut off from a larger, known object."""
+    kept: Reading = []
+    for part in sorted(reading, key=lambda part: -part.length):
+        drawing, known = part.drawing, [other for other in kept if other.score >= threshold]
+        if kept and part.score < threshold:
+            small = drawing.size < (0.15 if len(core(drawing).edges) else 0.5) * kept[0].drawing.size
+            if small or len(drawing.edges) < 3:
+                continue
+        middles = drawing.points[drawing.edges].mean(1)
+        posed = ((other.reach, other.ranked[0][2].points[index.views[other.ranked[0][0]].drawing.edges]) for other in known)
+        along = (distances(middles, ends[:, 0], ends[:, 1]).min(1) < reach for reach, ends in posed)
+        if not any(np.average(lies, weights=drawing.lengths) > 0.6 for lies in along):
+            kept.append(part)
+    return kept
+
+
+@dataclass(frozen=True)
+class Search:
+    """Its methods are collective, and work on all clusters at once."""
+
+    index: Index
+    world: World
+    mode: str
+    candidates: int
+    threshold: float
+    tolerance: float
+
+    def _rank(self, work: Iterable[tuple[list[Part], Reading]]) -> None:
+        """The pairs of a part and a candidate view are shared out."""
+        views, pairs = self.index.views, []
+        for parts, reading in work:
+            parts = [part for part in parts if LEAST_EDGES <= len(part.drawing.edges) <= MAX_OBJECT_EDGES]
+            for part, target in zip(parts, _targets(parts, reading, self.tolerance), strict=True):
+                votes = self.index.votes(self.index.keys(part.drawing), self.mode)
+                chosen = _shortlist(self.index, part.drawing, votes, self.candidates)
+                pairs += [(part, target, view, float(votes[view])) for view in chosen]
+        fits = shared_out(self.world, lambda pair: align(pair[1], views[pair[2]].drawing, views[pair[2]].space), pairs)
+        aligned = [(pair, fit) for pair, fit in zip(pairs, fits, strict=True) if fit]
+        for (part, _, view, vote), fit in sorted(aligned, key=lambda entry: -round(entry[1].score, 6)):
+            if all(views[view].object != views[earlier].object for earlier, *_ in part.ranked):
+                part.ranked.append((view, vote, fit))
+
+    def _split(self, part: Part) -> Reading:
+        """Where a T fell on a corner, or an outline has no contrast, two objects form one component."""
+        fits = [fit for *_, fit in part.ranked if fit.recall >= _WHOLE and 3 <= (~fit.explained).sum() and fit.explained.any()]
+        if not fits or part.score >= self.threshold:
+            return []
+        inside, drawing = max(fits, key=lambda fit: fit.score).explained, part.drawing
+        rest = components(fused(drawing.with_edges(drawing.edges[~inside])))
+        return [Part(piece, part.whole or part) for piece in (fused(drawing.with_edges(drawing.edges[inside])), *rest)]
+
+    def _rejoined(self, reading: Reading) -> Reading:
+        """One fair piece is no evidence, as an unknown solid may well contain a known one."""
+        wholes: dict[Part, Reading] = {}
+        for part in reading:
+            wholes.setdefault(part.whole or part, []).append(part)
+        several = {whole: sum(piece.score >= self.threshold for piece in own) > 1 for whole, own in wholes.items()}
+        return [part for whole, own in wholes.items() for part in (own if several[whole] else [whole])]
+
+    def _read(self, cut: list[Drawing]) -> list[Reading]:
+        found = [[Part(piece) for piece in components(drawing)] for drawing in cut]
+        self._rank((reading, reading) for reading in found)
+        for _ in range(_MOST_SPLITS):
+            pieces = {part: self._split(part) for reading in found for part in reading}
+            found = [[piece for part in reading for piece in pieces[part] or [part]] for reading in found]
+            self._rank(([part for part in reading if part not in pieces], reading) for reading in found)
+        return list(map(self._rejoined, found))
+
+    def objects(self, clusters: list[Drawing]) -> list[Part]:
+        """The largest first."""
+        ways = list(map(readings, clusters))
+        best = self._read([next(way) for way in ways])
+        others = [(n, cut) for n, way in enumerate(ways) if _merit(best[n]) < _SURE for cut in way]
+        for (number, _), reading in zip(others, self._read([cut for _, cut in others]), strict=True):
+            named = any(part.score >= self.threshold for part in reading)
+            if named and _merit(reading) > _merit(best[number]) + 0.01:
+                best[number] = reading
+        kept = (part for reading in best for part in _without_scraps(reading, self.index, self.threshold))
+        return sorted(kept, key=lambda part: -part.length)

@@ -42,7 +42,9 @@ def _nearest(ours: Points, line: int, share: float, theirs: Points, slant: float
 
 
 @native
-def _tie(system: Points, space: Points, edge: Ids, share: float, nx: float, ny: float, level: float, weight: float) -> None:
+def _tie(
+    system: Points, space: Points, edge: Ids, share: float, nx: float, ny: float, level: float, weight: float
+) -> None:
     """Adds the wish that nx x + ny y = level, `share` of the way along an edge. The system's last row is scratch."""
     d, row = space.shape[1], system[-1]
     for k in range(d):
@@ -60,7 +62,11 @@ def _tie_walk(lines: Points, steps: Ids, space: Points, edges: Ids, points: Poin
     for step in range(len(steps)):
         if steps[step, 0] < 0:
             break
-        line, edge, flipped = lines[steps[step, 0] >> 1], edges[steps[step, 1] >> 1], (steps[step, 0] ^ steps[step, 1]) & 1
+        line, edge, flipped = (
+            lines[steps[step, 0] >> 1],
+            edges[steps[step, 1] >> 1],
+            (steps[step, 0] ^ steps[step, 1]) & 1,
+        )
         dx, dy, miss = line[_DX], line[_DY], 0.0
         level, start = dx * line[_Y] - dy * line[_X], dx * line[_X] + dy * line[_Y]
         for end in range(2):

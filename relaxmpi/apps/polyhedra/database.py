@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.polyhedra.alignment import Target, align
-from relaxmpi.apps.polyhedra.shapes import has_flat_faces, shape_space, thinnest_face
 from relaxmpi.apps.polyhedra.cleanup import clusters, components, core, readings
 from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points
 from relaxmpi.apps.polyhedra.keys import OTHER_WEIGHT, TABLES, Hashes, edge_weights, hash_keys
+from relaxmpi.apps.polyhedra.shapes import has_flat_faces, shape_space, thinnest_face
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.storage import read_array, read_json, replacing_folder, write_json
 from relaxmpi.vector.native import native

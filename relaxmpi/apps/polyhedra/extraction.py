@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from relaxmpi.apps.polyhedra.drawing import Drawing, Points, cross, is_straight
-from relaxmpi.apps.polyhedra.regions import Grey, chains, face_regions, noise_of, paper_regions
+from relaxmpi.apps.polyhedra.levels import Grey, channels_of, reduced
+from relaxmpi.apps.polyhedra.regions import borders
 from relaxmpi.model.errors import InputError
 
 STRAIGHT = 2.5  # degrees within which two fitted lines are one
@@ -161,45 +162,11 @@ class _Sketch:
         return replace(used, names=[f"v{vertex}" for vertex in range(len(used.points))])
 
 
-def _is_step(grey: Grey, start: Points, end: Points, noise: float) -> bool:
-    """Whether the grey level jumps across a line, as it does not at a border drawn through smooth shading."""
-    from scipy.ndimage import map_coordinates
-
-    length = np.hypot(*(end - start))
-    if length < _DOUBTFUL:
-        return True
-    along = np.linspace(start, end, int(length))[3:-3, None]
-    across = np.arange(1.0, 5.0)[:, None] * (end - start)[::-1] * [-1, 1] / length
-    x, y = np.moveaxis(np.array([along + across, along - across]), -1, 0)
-    left, right = map_coordinates(grey, [len(grey) - y - 0.5, x - 0.5], order=1, mode="nearest")
-    return bool(abs((left - right).mean()) > max(0.005, 3 * noise * (2 / left.size) ** 0.5))
-
-
 def extract(levels: Grey, source: str) -> Drawing:
-    """The drawing in a picture of shaded polyhedra or of thin lines, in pixels from its bottom left corner."""
-    grey = levels.mean(2)
-    if (scale := min(-(-max(grey.shape) // MAX_SIDE), min(grey.shape) // 8)) > 1:
-        rows, columns = (side // scale for side in grey.shape)
-        grey = grey[-rows * scale :, : columns * scale].reshape(rows, scale, columns, scale).mean((1, 3))
-    noise = noise_of(grey)
-    paper = paper_regions(grey, noise)
-    regions = face_regions(grey, noise) if paper is None else paper
-    means = np.bincount(regions.ravel(), grey.ravel()) / np.maximum(np.bincount(regions.ravel()), 1)
-
-    def slack(sides: tuple[int, int]) -> float:
-        contrast = abs(means[sides[0]] - means[sides[1]]) + 1e-6
-        return float(min(1.6 + 3 * noise / contrast, 9)) if paper is None else 2.5
-
-    sketch = _Sketch((run, slack(sides)) for run, sides in chains(regions))
+    """The drawing in a picture of polyhedra, shaded or outlined or both, in pixels from its bottom left corner."""
+    scale = min(-(-max(levels.shape) // MAX_SIDE), min(levels.shape[:2]) // 8)
+    sketch = _Sketch(borders(channels_of(reduced(levels, scale) if scale > 1 else levels)))
     if (count := len(sketch.segments)) > MAX_SEGMENTS:
         raise InputError(f"{source}: it has {count} edges, over {MAX_SEGMENTS}, so it is no picture of plain faces")
     sketch.simplify()
-    if paper is None:
-        for segment in sketch.segments:
-            if not _is_step(grey, sketch.points[segment.ends[0]], sketch.points[segment.ends[1]], noise):
-                sketch.remove(segment)
-        while loose := [here[0] for here in sketch.at.values() if len(here) == 1]:
-            for segment in dict.fromkeys(loose):
-                sketch.remove(segment)
-        sketch.simplify()
     return sketch.drawing(scale, source)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.apps.polyhedra.drawing import Drawing, read_drawing
 from relaxmpi.apps.polyhedra.extraction import extract
-from relaxmpi.apps.polyhedra.regions import Grey
+from relaxmpi.apps.polyhedra.levels import Grey
 from relaxmpi.formats.images import open_raster
 from relaxmpi.formats.text import plain_suffix
 from relaxmpi.model.checks import FINITE, value_range

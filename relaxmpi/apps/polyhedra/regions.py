@@ -1,43 +1,24 @@
-"""From grey levels to face regions, and the chains of pixel borders between them."""
+"""From a picture to face regions, and the chains of pixel borders between them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.drawing import Ids, Points, groups
+from relaxmpi.apps.polyhedra.drawing import Ids, Mask, Points, groups
+from relaxmpi.apps.polyhedra.levels import Grey, noise_of, strokes
 from relaxmpi.vector.native import native
 
-Grey = NDArray[np.float32]
-_LEAST_NOISE = 0.006  # so that rounding and compression in a clean picture do not count as faces
 _BORDER_COST = 1.2  # in noise variances for each pixel of border
+_REGION_COST = 0.06  # in squared grey levels; what compression leaves along an edge is less
 _LEAST_AREA = 6  # pixels away from edges; anything smaller is blur or noise
 _SHARPENINGS = 8
-_WIDEST_STROKE = 0.012  # of the picture's side, from the middle of the stroke
-
-
-def noise_of(grey: Grey) -> float:
-    """From differences two pixels apart, without the largest tenth, which holds the edges."""
-    steps = np.abs(grey[::2, 2:] - grey[::2, :-2])
-    return max(_LEAST_NOISE, float(np.quantile(steps, 0.8)) / (1.2816 * 2**0.5))
-
-
-def paper_regions(grey: Grey, noise: float) -> Ids | None:
-    """In a picture of thin strokes on plain paper, the areas that they enclose, grown over the strokes."""
-    from scipy import ndimage
-
-    darkness = np.abs(grey - np.median(grey[::4, ::4]))
-    ink = darkness > max(0.3 * darkness.max(), 6 * noise)
-    width = 2 * max(3, round(_WIDEST_STROKE * max(grey.shape))) + 1
-    if not ink.any() or ndimage.minimum_filter(ink, width).sum() > 0.01 * ink.sum():
-        return None
-    areas = ndimage.label(~ink)[0]
-    blank = (areas == 0) | (np.bincount(areas.ravel()) < 20)[areas]
-    return np.asarray(areas[tuple(ndimage.distance_transform_edt(blank, return_distances=False, return_indices=True))])
+_SMALL_PATCH = 200  # pixels, within which any shading counts as flat
+_STIFFNESS = np.array([0, 1, 1, 1, 1, 1]) * 0.003
 
 
 def _basins(gradient: Grey) -> Ids:
@@ -57,14 +38,40 @@ def _basins(gradient: Grey) -> Ids:
     return np.asarray(numbers[drain].reshape(gradient.shape))
 
 
-def _borders(first: Ids, second: Ids, lengths: Any, count: int) -> tuple[Ids, Ids, Any]:
+def _borders(first: Ids, second: Ids, count: int, *values: Any) -> tuple[Any, ...]:
+    """The distinct pairs, and the sums of `values` over each."""
     apart = first != second
     keys, which = np.unique((np.minimum(first, second) * count + np.maximum(first, second))[apart], return_inverse=True)
-    return keys // count, keys % count, np.bincount(which, lengths[apart], len(keys))
+    return keys // count, keys % count, *(np.bincount(which, own[apart], len(keys)) for own in values)
+
+
+def _cracks(regions: Ids, ink: Mask) -> tuple[Ids, Ids]:
+    """The flat positions of neighbouring pixels in different regions."""
+    places, found = np.arange(regions.size).reshape(regions.shape), []
+    for one, other in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
+        apart = (regions[one] != regions[other]) & ~(ink[one] | ink[other])
+        found.append([places[one][apart], places[other][apart]])
+    first, second = np.concatenate(found, axis=1)
+    return first, second
+
+
+def _terms(x: Any, y: Any) -> Points:
+    return np.stack(np.broadcast_arrays(1.0, x, y, x * x, x * y, y * y), axis=-1)
+
+
+def _fitted(moments: Points) -> Points:
+    """(regions, terms, channels): each region's shading, by least squares."""
+    terms = moments.shape[1]
+    normal, sums = moments[..., :terms], moments[..., terms:]
+    return np.asarray(sums / normal if terms == 1 else np.linalg.solve(normal + np.diag(_STIFFNESS), sums))
+
+
+def _explained(moments: Points) -> Points:
+    return np.asarray((_fitted(moments) * moments[..., moments.shape[1] :]).sum((1, 2)))
 
 
 @native
-def _sharpen(grey: Grey, regions: Ids, means: Points, noise: float) -> int:
+def _sharpen(planes: Grey, regions: Ids, shading: Points, noise: float) -> int:
     """Gives each pixel at a border to the neighbouring region that suits it best, which restores sharp tips."""
     rows, columns = regions.shape
     moved = 0
@@ -79,13 +86,16 @@ def _sharpen(grey: Grey, regions: Ids, means: Points, noise: float) -> int:
                 == regions[row, column + 1]
             ):
                 continue
-            least = np.inf
+            least, x, y = np.inf, column / columns, row / rows
             for place in (4, 1, 3, 5, 7):
-                region = regions[row + place // 3 - 1, column + place % 3 - 1]
-                cost = (
-                    min(abs(grey[row, column] - means[region]) / noise, 4.0)
-                    + 0.1 * abs(grey[row, column] - means[region]) / noise
-                )
+                region, miss = regions[row + place // 3 - 1, column + place % 3 - 1], 0.0
+                for channel in range(len(planes)):
+                    c = shading[region, channel]
+                    miss += (
+                        c[0] + x * (c[1] + x * c[3] + y * c[4]) + y * (c[2] + y * c[5]) - planes[channel, row, column]
+                    ) ** 2
+                miss = np.sqrt(miss) / noise
+                cost = min(miss, 4.0) + 0.1 * miss
                 for other in range(9):
                     cost += 0.6 * (other != 4 and regions[row + other // 3 - 1, column + other % 3 - 1] != region)
                 if cost < least:
@@ -95,54 +105,117 @@ def _sharpen(grey: Grey, regions: Ids, means: Points, noise: float) -> int:
     return moved
 
 
-def face_regions(grey: Grey, noise: float) -> Ids:
-    """The connected areas of one grey level."""
-    from scipy.ndimage import gaussian_gradient_magnitude
-    from skimage.measure import label
+@dataclass(frozen=True, eq=False)
+class _Picture:
+    planes: Grey
+    noise: float
+    trust: Grey  # a pixel on an edge has the grey of neither face
+    ink: Mask
 
-    gradient = gaussian_gradient_magnitude(grey, 1.0)
-    trust = 1e-4 + 1 / (1 + (gradient / (0.7 * noise)) ** 4)  # a pixel on an edge has the grey of neither face
-    regions, means = _merged(_basins(gradient), grey, trust, noise)
-    for _ in range(_SHARPENINGS):
-        _sharpen(grey, regions, means, noise)
-    return _merged(label(regions + 1, connectivity=1) - 1, grey, trust, noise)[0]
+    def _moments(self, patches: Ids, shaded: bool) -> Points:
+        """The normal equations of a flat shading for each patch, or of a quadratic one if the patches are small."""
+
+        def total(values: Any) -> Points:
+            return np.bincount(patches.ravel(), (self.trust * values).ravel()).astype(np.float64)
+
+        areas, sums = total(1), np.column_stack(list(map(total, self.planes)))
+        rows, columns = np.indices(patches.shape, sparse=True)
+        if not shaded:
+            return np.column_stack([areas, sums])[:, None]
+        terms = _terms(total(columns / columns.size) / areas, total(rows / rows.size) / areas)
+        return terms[:, :, None] * np.column_stack([terms * areas[:, None], sums])[:, None]
+
+    def merged(
+        self, patches: Ids, most: float = _BORDER_COST, shaded: bool = False, largest: float = np.inf
+    ) -> tuple[Ids, Points]:
+        """Merges patches, the cheapest first, while that adds a squared error of less than `most` by border length."""
+        moments = self._moments(patches, shaded)
+        count, (first, second) = len(moments), patches.ravel()[np.array(_cracks(patches, self.ink))]
+        first, second, lengths = _borders(first, second, count, np.ones(len(first)))
+        region, limit = np.arange(count), min(most, 0.05)
+        while len(first):
+            areas, own = moments[:, 0, 0], _explained(moments)
+            errors = own[first] + own[second] - _explained(moments[first] + moments[second])
+            costs, a, b = errors / lengths / self.noise**2, areas[first], areas[second]
+            crumbs = (np.minimum(a, b) < _LEAST_AREA) | ((errors < _REGION_COST) & (most > 0))
+            wanted = ((costs < limit) | (crumbs & (limit >= most))) & (a + b < largest)
+            if not wanted.any() and limit >= most:
+                break
+            # Each region may join only its cheapest neighbour, if that is larger and stays.
+            order = np.flatnonzero(wanted)[np.argsort(costs[wanted], kind="stable")]
+            smaller, larger = np.where(a < b, first, second)[order], np.where(a < b, second, first)[order]
+            cheapest = np.full(count, np.inf)
+            for ends in (first, second):
+                np.minimum.at(cheapest, ends[order], costs[order])
+            movers, firsts = np.unique(smaller, return_index=True)
+            best = costs[order][firsts] <= cheapest[movers]
+            movers, targets = movers[best], larger[firsts][best]
+            stays = ~np.isin(targets, movers)
+            merged = groups(count, movers[stays], targets[stays])
+            if stays.sum() < 0.1 * count:
+                limit = min(most, limit * 1.25)
+            count, region = int(merged.max()) + 1, merged[region]
+            sums = [np.bincount(merged, column) for column in moments.reshape(len(merged), -1).T]
+            moments = np.stack(sums, axis=1).reshape(count, *moments.shape[1:])
+            first, second, lengths = _borders(merged[first], merged[second], count, lengths)
+        return region[patches], _fitted(moments)
+
+    def steps(self, regions: Ids) -> tuple[Ids, Ids, Points, Points]:
+        """The pairs of regions, the lengths of their borders, and how much the picture jumps across those."""
+        one, other = _cracks(regions, self.ink)
+        first, second = regions.ravel()[one], regions.ravel()[other]
+        flat, stride = self.planes.reshape(len(self.planes), -1), other - one
+        jumps = sum(
+            flat.take(other + k * stride, 1, mode="clip") - flat.take(one - k * stride, 1, mode="clip") for k in (2, 3)
+        )
+        signed = jumps * np.sign(second - first) / 2
+        first, second, lengths, *sums = _borders(first, second, int(regions.max()) + 1, np.ones(len(one)), *signed)
+        return first, second, lengths, np.linalg.norm(sums, axis=0) / lengths
+
+    def connected(self, regions: Ids) -> Ids:
+        """Numbers from 0. No region reaches across ink."""
+        from skimage.measure import label
+
+        return np.asarray(label(np.where(self.ink, -1, regions + 1), connectivity=1) - 1)
+
+    def faces(self, gradient: Grey) -> Ids:
+        patches = self.connected(_basins(gradient)) if self.ink.any() else _basins(gradient)
+        regions, shading = self.merged(patches)
+        # Smooth shading comes out as bands, with no step between them. Then each region gets a quadratic.
+        first, second, lengths, steps = self.steps(regions)
+        bands = (lengths > 30) & (steps < 0.4 * np.linalg.norm(shading[first, 0] - shading[second, 0], axis=1))
+        if shaded := bool(lengths[bands].sum() > max(regions.shape) / 2):
+            regions, shading = self.merged(self.merged(patches, largest=_SMALL_PATCH)[0], shaded=True)
+        shading = np.pad(shading.swapaxes(1, 2), [(0, 0), (0, 0), (0, 6 - shading.shape[1])])
+        for _ in range(_SHARPENINGS):
+            _sharpen(self.planes, regions, np.ascontiguousarray(shading), self.noise)
+        regions = self.merged(self.connected(regions), 0.0 if shaded else _BORDER_COST)[0]
+        first, second, lengths, steps = self.steps(regions)
+        smooth = shaded & (lengths > 10) & (steps < 0.005 + 2 * self.noise / np.sqrt(lengths))
+        return groups(int(regions.max()) + 1, first[smooth], second[smooth])[regions]
 
 
-def _merged(patches: Ids, grey: Grey, trust: Grey, noise: float) -> tuple[Ids, Points]:
-    """Merges patches while the squared error that this adds is less than the cost of the border that it removes."""
-    count = int(patches.max()) + 1
-    first = np.concatenate([patches[:, :-1].ravel(), patches[:-1].ravel()])
-    second = np.concatenate([patches[:, 1:].ravel(), patches[1:].ravel()])
-    first, second, lengths = _borders(first, second, np.ones(len(first)), count)
-    areas, sums = (np.bincount(patches.ravel(), values.ravel()) for values in (trust, trust * grey))
-    region, limit = np.arange(count), 0.05
-    while len(first):
-        means, a, b = sums / areas, areas[first], areas[second]
-        costs = a * b / (a + b) * (means[first] - means[second]) ** 2 / lengths / noise**2
-        thin = areas < _LEAST_AREA
-        wanted = (costs < limit) | ((limit >= _BORDER_COST) & (thin[first] | thin[second]))
-        if not wanted.any() and limit >= _BORDER_COST:
-            break
-        # Each region may join only its cheapest larger neighbour, and only if that one stays.
-        order = np.flatnonzero(wanted)[np.argsort(costs[wanted], kind="stable")]
-        smaller, larger = np.where(a < b, first, second)[order], np.where(a < b, second, first)[order]
-        cheapest = np.full(count, np.inf)
-        for ends in (first, second):
-            np.minimum.at(cheapest, ends[order], costs[order])
-        movers, firsts = np.unique(smaller, return_index=True)
-        best = costs[order][firsts] <= cheapest[movers]
-        movers, targets = movers[best], larger[firsts][best]
-        stays = ~np.isin(targets, movers)
-        merged = groups(count, movers[stays], targets[stays])
-        if stays.sum() < 0.1 * count:
-            limit = min(_BORDER_COST, limit * 1.25)
-        count = int(merged.max()) + 1
-        areas, sums, region = np.bincount(merged, areas), np.bincount(merged, sums), merged[region]
-        first, second, lengths = _borders(merged[first], merged[second], lengths, count)
-    return region[patches], sums / areas
+def borders(planes: Grey) -> Iterator[tuple[Points, float]]:
+    """The borders between faces, each with how far it may stray from the true edge: more where contrast is low."""
+    from scipy import ndimage
+
+    noise = noise_of(planes[0])
+    gradient = np.sqrt(sum(ndimage.gaussian_gradient_magnitude(plane, 1.0) ** 2 for plane in planes))
+    ink, width = strokes(planes[0], gradient > 0.02 + noise, noise)
+    picture = _Picture(planes, noise, 1e-4 + 1 / (1 + (gradient / (0.7 * noise)) ** 4), ink)
+    regions = picture.faces(gradient)
+    steps = {(a, b): step for a, b, _, step in zip(*picture.steps(regions), strict=True)}
+    blank = ink | (np.bincount(regions.ravel()) < 12 + width**2)[regions]
+    if width and not blank.all():  # the faces grow to the middle of the strokes
+        regions = regions[tuple(ndimage.distance_transform_edt(blank, return_distances=False, return_indices=True))]
+    # What the frame cuts off is closed along the frame.
+    rim = np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])
+    for run, sides in _chains(np.pad(regions, 1, constant_values=np.bincount(rim).argmax())):
+        step = steps.get((min(sides), max(sides)), 1.0) + 1e-6
+        yield run - 1, float(min(1.6 + 0.15 * width + 3 * noise / step, 9))
 
 
-def chains(regions: Ids) -> Iterator[tuple[Points, tuple[int, int]]]:
+def _chains(regions: Ids) -> Iterator[tuple[Points, tuple[int, int]]]:
     """Runs of pixel corners (x, y up) between the places where three regions meet, with the regions on their sides."""
     links: dict[tuple[int, int], dict[tuple[int, int], tuple[int, int]]] = defaultdict(dict)
     for down, right in ((0, 1), (1, 0)):

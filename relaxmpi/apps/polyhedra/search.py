@@ -84,7 +84,9 @@ def _without_scraps(reading: Reading, index: Index, threshold: float) -> Reading
             if small or len(drawing.edges) < 3:
                 continue
         middles = drawing.points[drawing.edges].mean(1)
-        posed = ((other.reach, other.ranked[0][2].points[index.views[other.ranked[0][0]].drawing.edges]) for other in known)
+        posed = (
+            (other.reach, other.ranked[0][2].points[index.views[other.ranked[0][0]].drawing.edges]) for other in known
+        )
         along = (distances(middles, ends[:, 0], ends[:, 1]).min(1) < reach for reach, ends in posed)
         if not any(np.average(lies, weights=drawing.lengths) > 0.6 for lies in along):
             kept.append(part)
@@ -119,7 +121,11 @@ class Search:
 
     def _split(self, part: Part) -> Reading:
         """Where a T fell on a corner, or an outline has no contrast, two objects form one component."""
-        fits = [fit for *_, fit in part.ranked if fit.recall >= _WHOLE and 3 <= (~fit.explained).sum() and fit.explained.any()]
+        fits = [
+            fit
+            for *_, fit in part.ranked
+            if fit.recall >= _WHOLE and (~fit.explained).sum() >= 3 and fit.explained.any()
+        ]
         if not fits or part.score >= self.threshold:
             return []
         inside, drawing = max(fits, key=lambda fit: fit.score).explained, part.drawing

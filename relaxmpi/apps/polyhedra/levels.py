@@ -1,0 +1,70 @@
+"""What a picture is like: its channels, its noise, and any strokes drawn along its edges."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relaxmpi.apps.polyhedra.drawing import Mask
+
+Grey = NDArray[np.float32]
+_LEAST_NOISE = 0.006  # so that rounding in a clean picture does not count as faces
+_OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [0.25, 0, -0.25], [0.15, -0.3, 0.15]], np.float32)
+_WIDEST_STROKE = 0.025  # of the picture's side
+_BLOCK = 16
+
+
+def reduced(levels: Grey, factor: int) -> Grey:
+    """Means of squares, with the bottom left corner kept."""
+    rows, columns = len(levels) // factor, levels.shape[1] // factor
+    bands = levels[len(levels) - rows * factor :].reshape(rows, factor, *levels.shape[1:]).mean(1)
+    return np.asarray(sum(bands[:, k : columns * factor : factor] for k in range(factor)) / np.float32(factor))
+
+
+def channels_of(levels: Grey) -> Grey:
+    """(channels, rows, columns): brightness, and two of colour if there is any. A faint picture is stretched."""
+    planes = np.moveaxis(levels, 2, 0)
+    if len(planes) == 3:
+        planes = np.tensordot(_OPPONENTS, planes, 1)
+        planes = planes if np.abs(planes[1:]).max() > _LEAST_NOISE else planes[:1]
+    contrast = np.ptp(planes, axis=(1, 2)).max()
+    return np.ascontiguousarray(planes * np.float32(min(8, max(1, 0.5 / (contrast + 1e-6)))))
+
+
+def noise_of(grey: Grey) -> float:
+    """From differences two pixels apart. Blocks that are flat or clipped, as a background often is, do not count."""
+    side = min(_BLOCK, min(grey.shape) // 2)
+    rows, columns = (size // side for size in grey.shape)
+    blocks = grey[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
+    blocks = blocks.reshape(-1, side, side)
+    steps = np.abs(blocks[:, ::2, 2:] - blocks[:, ::2, :-2]).reshape(len(blocks), -1)
+    free = ((blocks == grey.min()) | (blocks == grey.max())).mean((1, 2)) < 0.05
+    free = free if free.sum() >= 8 else np.ones_like(free)
+    return max(_LEAST_NOISE, float(np.median(np.quantile(steps[free], 0.5, axis=1))) / (0.6745 * 2**0.5))
+
+
+def _ink(grey: Grey, noise: float, width: int) -> Mask:
+    """Pixels in valleys narrower than `width`, if they are well on the way down to the deepest."""
+    from scipy.ndimage import grey_closing
+
+    paper = grey_closing(grey, width)
+    depth = paper - grey
+    deep = depth > 0.04 + 6 * noise
+    return np.asarray(deep & (depth > 0.35 * (paper - np.quantile(grey[deep], 0.05))) if deep.any() else deep)
+
+
+def strokes(grey: Grey, edges: Mask, noise: float) -> tuple[Mask, int]:
+    """Dark or light lines, if much of the `edges` are theirs; and about how wide they are."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    widest = max(7, round(_WIDEST_STROKE * max(grey.shape)) | 1)
+    inks = [(_ink(levels, noise, widest), levels) for levels in (grey, -grey)]
+    ink, levels = max(inks, key=lambda entry: entry[0].sum())
+    if (maximum_filter(ink, 5) & edges).sum() <= 0.4 * edges.sum():
+        return np.zeros_like(ink), 0
+    width = next(
+        w
+        for w in range(2, widest + 2)
+        if w > widest or maximum_filter(minimum_filter(ink, w), w).sum() < 0.4 * ink.sum()
+    )
+    return _ink(levels, noise, width + 2 + width // 2 | 1), width - 1

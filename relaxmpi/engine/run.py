@@ -215,7 +215,7 @@ class Run:
     def remembered(self) -> tuple[dict[str, Piece], dict[str, Any]]:
         """For a checkpoint: what spans rounds, besides the fields and the history."""
         row, pieces = self.best or (None, {})
-        values = {"best": row, "states": list(self.cycles.states.items()), "counters": self.counters}
+        values: dict[str, Any] = {"best": row, "states": list(self.cycles.states.items()), "counters": self.counters}
         values |= {"awaited": self.awaited and self.awaited(), "closing": self.closing}
         return {f"best.{name}": piece() for name, piece in pieces.items()}, values
 

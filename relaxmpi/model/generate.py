@@ -20,7 +20,7 @@ from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Source
-from relaxmpi.model.storage import write_header
+from relaxmpi.model.storage import write_source
 from relaxmpi.model.synthetic import NOISE, GeometricGraph, Ids, PowerLawGraph, chunked_source, regions
 from relaxmpi.model.tables import Potts
 from relaxmpi.vector.keyed import keyed_uniform
@@ -43,9 +43,7 @@ class Generated(Problem):
     def save(self, path: str | PathLike[str]) -> None:
         """Also writes truth.npy in the folder."""
         super().save(path)
-        with open(Path(path, TRUTH_FILE), "wb") as file:
-            write_header(file, self.truth_source.shape, self.truth_source.dtype)
-            file.writelines(self.truth_source.read(slab).tobytes() for slab in self.truth_source.slabs())
+        write_source(Path(path, TRUTH_FILE), self.truth_source)
 
 
 def generate(

@@ -81,7 +81,7 @@ class GrownGraph(Graph):
         return chunked_source(make, (self.num_edges,), (2,), np.int64, token)
 
     @cached_property
-    def _edges(self) -> Ids:  # type: ignore[override]
+    def _edges(self) -> Ids:
         edges = self.edge_source.read_all()
         edges.flags.writeable = False
         return edges

@@ -36,6 +36,7 @@ _WATCHED, _TARGETS = "broadcast.watched", "broadcast.targets"  # this rank's par
 class _Broadcast(Control):
     """Trigger t acts on the table that end `sides[k]` of edge `edges[k]` sees, for each k with `owners[k] == t`."""
 
+    rule: Rule
     sources: Ids
     labels: Ids
     thresholds: NDArray[np.float64]
@@ -43,7 +44,6 @@ class _Broadcast(Control):
     owners: Ids
     edges: Ids
     sides: Ids
-    rule: Rule
 
     def on_hardware(self) -> Control:
         raise InputError("a broadcast has no links to travel on, so it cannot run on hardware")
@@ -141,17 +141,16 @@ def _control(problem: Problem, rule: Rule, triggers: Any) -> Control:
         raise InputError(f"broadcast needs triggers: a list of dicts with {', '.join(_FIELDS)}")
     parsed = [_parsed(problem, trigger, f"triggers[{number}]") for number, trigger in enumerate(triggers)]
     sources, labels, thresholds, wanted, biases = zip(*parsed, strict=True)
-    edges, ports = problem.graph.edges(), dict.fromkeys(wanted, ())
+    edges = problem.graph.edges()
+    ports: dict[tuple[int, ...], list[tuple[int, int]]] = {ends: [] for ends in wanted}
     for edge in np.flatnonzero(np.isin(edges, wanted).all(axis=1)).tolist():
         for side, ends in enumerate((tuple(edges[edge].tolist()), tuple(edges[edge, ::-1].tolist()))):
             if ends in ports:
-                ports[ends] += ((edge, side),)
+                ports[ends].append((edge, side))
     if missing := [number for number, ends in enumerate(wanted) if not ports[ends]]:
         raise InputError(f"triggers[{missing[0]}]: no edge joins the nodes {wanted[missing[0]]}")
-    targets = np.array([(number, *port) for number, ends in enumerate(wanted) for port in ports[ends]]).T
-    return _Broadcast(
-        np.array(sources), np.array(labels), np.array(thresholds, float), np.array(biases, float), *targets, rule=rule
-    )
+    targets = np.array([(number, *port) for number, ends in enumerate(wanted) for port in ports[ends]])
+    return _Broadcast(rule, *map(np.array, (sources, labels, thresholds, biases)), *targets.T)
 
 
 broadcast = Scheme("broadcast", params={"rule": "rhz", "triggers": None}, control=_control)

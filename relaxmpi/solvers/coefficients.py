@@ -155,7 +155,7 @@ def _ends(graph: Graph, direction: int, edges: slice) -> tuple[Ids, Ids]:
     inside = np.unravel_index(numbers, graph.edge_shapes[direction])
     places = [place + axis.start for place, axis in zip(inside, graph.edge_blocks[direction], strict=True)]
     beside = [place + step for place, step in zip(places, graph.directions[direction], strict=True)]
-    return np.ravel_multi_index(places, graph.shape), np.ravel_multi_index(beside, graph.shape, "wrap")  # type: ignore[return-value]
+    return np.ravel_multi_index(places, graph.shape), np.ravel_multi_index(beside, graph.shape, "wrap")
 
 
 def _counts(graph: Graph, sources: list[Source], labels: int, by_direction: bool, world: World) -> Table:
@@ -203,4 +203,4 @@ def _digits(rows: NDArray[Any], labels: int) -> tuple[Table, Table]:
 def _soft_count(first: tuple[Table, Table], second: tuple[Table, Table]) -> Ids:
     """The sum of the outer products of rows, in units of 2^-40."""
     crossed = first[0].T @ second[1] + first[1].T @ second[0]
-    return np.rint(first[0].T @ second[0] + crossed / _DIGIT).astype(np.int64)  # type: ignore[no-any-return]
+    return np.rint(first[0].T @ second[0] + crossed / _DIGIT).astype(np.int64)

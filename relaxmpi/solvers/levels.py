@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,7 +70,7 @@ def _stacked_rows(
         for source, (start, stop) in zip(sources, itertools.pairwise(starts), strict=False):
             inside = (ids >= start) & (ids < stop)
             if source is not None:
-                rows[(inside, *map(slice, source.row))] = source.read(ids[inside] - start)
+                rows[inside] = _padded(source.read(ids[inside] - start).astype(dtype), len(row), math.prod(row), fill)
         return rows
 
     return Source(read, (starts[-1],), row, np.dtype(dtype), by_id=True)

@@ -186,5 +186,7 @@ def count_operations(rule: Rule, build: Build, arguments: Mapping[str, Any], siz
     site = Site(lanes, address, address, lambda: address, ports, lambda _: address, tuple(sizes))
     for step in rule.steps:
         node = _CountedNode(code, replace(build, backward=step.backward), site)
-        step.function(node, **{name: node.parameter(name) for name in keyword_defaults(step.function)})
+        value = step.function(node, **{name: node.parameter(name) for name in keyword_defaults(step.function)})
+        if value is not None:
+            node.write(step.writes, address, value)
     return code.terms()

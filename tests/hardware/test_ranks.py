@@ -18,7 +18,7 @@ ARRAY = {"topology": "torus", "processors": (3, 3), "link_capacity": 6, "loss": 
 def problem_on(name):
     rng = np.random.default_rng(4)
     graph = rx.Lattice((6, 10), periodic=(True, False)) if name == "lattice" else random_graph(40, 70)
-    triples = [(rng.permutation(40)[:15].reshape(5, 3), rng.random((3, 3, 3)))] if name == "hypergraph" else None
+    triples = [(rng.permutation(40)[:15].reshape(5, 3), rng.random((3, 3, 3)))] if name == "hypergraph" else ()
     unary, table = rng.random((graph.num_nodes, 3), np.float32), rng.random((3, 3))
     return rx.Problem.from_costs(graph, unary, table, rng.random(graph.num_edges), hyperedges=triples)
 

@@ -75,7 +75,7 @@ def _draw_phases(rows: list[Row], axes: Any) -> None:
     axes.set_xticks(range(len(rows)), [f"{row['ranks']}{note}" for row, note in zip(rows, notes, strict=True)], size=6)
     series = f"{rows[0]['rule']}, {rows[0]['partition']}{'' if rows[0]['overlap'] else ', no overlap'}"
     axes.set(title=literal(f"Time by phase: {series}", 70), xlabel="ranks", ylabel="share of a round")
-    axes.legend(loc="lower left")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def plots(lines: list[list[Row]], weak: bool) -> list[Lines | Drawing]:

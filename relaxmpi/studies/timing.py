@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import socket
 from collections import defaultdict
 from dataclasses import asdict, dataclass
@@ -10,7 +9,7 @@ from numbers import Integral
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from relaxmpi.engine.cycles import _hashed
+from relaxmpi.engine.cycles import state_hash
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.model.errors import InputError
@@ -95,7 +94,7 @@ def time_point(protocol: Protocol, series: Series, world: World) -> Point:
         own = {"host": socket.gethostname(), "cores": bound_cores(), "setup_seconds": perf_counter() - start}
         _timed_rounds(run, protocol.warmup)
         own["repeats"] = [_timed_rounds(run, protocol.rounds) for _ in range(protocol.repeats)]
-        bits = world.reduce(_hashed(run.machine), operator.xor)
+        bits = state_hash(run.machine)
     finally:
         run.close()
     ranks = world.gather(own)

@@ -31,6 +31,7 @@ _HOMES = {
     "rule": "rules.rule",
     "solve": "solvers.solve",
     "steps": "solvers.solve",
+    "write_report": "report.page",
 }
 _MODULES = ("apps", "constraints", "ops", "rules", "studies")
 __all__ = [*_HOMES, *_MODULES]

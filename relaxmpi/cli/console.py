@@ -79,7 +79,7 @@ def _print_pairs(lines: dict[str, str]) -> None:
     print("\n".join(f"{name:{width}}  {text}" for name, text in lines.items()), flush=True)
 
 
-def _renew_report(folder: Path, wanted: bool, result: Result | None = None) -> dict[str, str]:
+def _renew_report(folder: Path, wanted: bool, result: Result | None = None, rule: str | None = None) -> dict[str, str]:
     """The page of an overwritten run would mislead, so it goes."""
     from relaxmpi.report.files import PAGE, is_report
 
@@ -88,8 +88,9 @@ def _renew_report(folder: Path, wanted: bool, result: Result | None = None) -> d
     if not wanted:
         return {}
     from relaxmpi.report.page import write_report
+    from relaxmpi.report.subjects import Subject
 
-    write_report([folder], folder / PAGE, result)
+    write_report(Subject(folder.resolve().name, folder, result), folder / PAGE, rule=rule)
     return {"report": str(folder / PAGE)}
 
 
@@ -101,7 +102,7 @@ def conclude(result: Result, flags: Flags) -> None:
 
     Progress.clear()
     save_sample(result, flags.out, thorough=flags.report)
-    page = _renew_report(flags.out, flags.report, result)
+    page = _renew_report(flags.out, flags.report, result, flags.rule)
     if flags.json:
         print((flags.out / SUMMARY_FILE).read_text(encoding="utf-8"), end="", flush=True)
     else:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.result import SUMMARY_FILE, Result, load_result
-from relaxmpi.model.storage import PROBLEM_FILE, load_problem, read_json
+from relaxmpi.model.result import SUMMARY_FILE, Result
+from relaxmpi.model.storage import read_json
 from relaxmpi.report import plots
 from relaxmpi.report.embedding import Part, chart, embedded, render, stored_picture
 from relaxmpi.report.facts import (
@@ -25,7 +28,8 @@ from relaxmpi.report.facts import (
     title,
 )
 from relaxmpi.report.panels import Panels
-from relaxmpi.report.study import STUDY_FILE, read_study
+from relaxmpi.report.study import read_study
+from relaxmpi.report.subjects import Subject, subjects_of
 from relaxmpi.report.views import SIDE
 
 _INPUTS = ("input", "left", "right", "guide", "model", "scene")
@@ -39,30 +43,34 @@ def _histories(runs: plots.Runs) -> list[Part]:
     return [chart(title(name), partial(plots.draw_history, runs=runs, name=name)) for name in plots.charted(runs)[:6]]
 
 
-def _own_pictures(folder: Path, result: Result, below: str = "") -> dict[str, Part]:
+def _own_pictures(subject: Subject, below: str = "") -> dict[str, Part]:
     """Those that the application left in the run folder, or in a folder below it, by stem."""
-    listed = result.details.get("pictures", None if "command" in result.details else ())
-    paths = sorted((folder / below).glob("*.png"), key=lambda path: (path.stem != "answer", path.name))
-    paths = [path for path in paths if listed is None or path.relative_to(folder).as_posix() in listed]
-    return {path.stem: picture for path in paths[:_MOST_PICTURES] if (picture := stored_picture(path))}
+    listed = [Path(name) for name in subject.result.details.get("pictures", ()) if Path(name).parent == Path(below)]
+    listed.sort(key=lambda path: (path.stem != "answer", path.name))
+    if subject.folder is None:
+        return {}
+    return {path.stem: shown for path in listed[:_MOST_PICTURES] if (shown := stored_picture(subject.folder / path))}
 
 
-def _input_and_answer(folder: Path, panels: Panels) -> tuple[list[Part], list[Part]]:
+def _input_and_answer(subject: Subject, panels: Panels) -> tuple[list[Part], list[Part]]:
     """The application's own pictures, and where it left none, pictures of the labels."""
-    stored = _own_pictures(folder, panels.result)
+    stored, answer = _own_pictures(subject), panels.answer()
     inputs = [stored.pop(name) for name in _INPUTS if name in stored]
     if not inputs and (given := panels.input()):
         inputs = [embedded(given)]
-    if stored.keys() <= {"labels"} and (answer := panels.answer()):  # this one has a legend
+    if answer and stored.keys() <= {"labels"}:
         return inputs, [embedded(answer)]
+    for picture in stored.values():
+        if answer and np.array_equal(picture["pixels"], answer.pixels):
+            picture |= {"legend": answer.legend, "note": answer.note}
     return inputs, list(stored.values())
 
 
-def _rounds(folder: Path, panels: Panels) -> tuple[list[Part], str]:
-    if stored := _own_pictures(folder, panels.result, "rounds"):
+def _rounds(subject: Subject, panels: Panels, rule: Any) -> tuple[list[Part], str]:
+    if stored := _own_pictures(subject, "rounds"):
         frames = [frame | {"title": f"Round {name.lstrip('0') or 0}", "note": ""} for name, frame in stored.items()]
-        return frames, panels.result.details.get("rounds_caption", "")
-    replayed, caption = panels.rounds()
+        return frames, subject.result.details.get("rounds_caption", "")
+    replayed, caption = panels.rounds(rule)
     return list(map(embedded, replayed)), caption
 
 
@@ -111,14 +119,15 @@ def _ranks_and_time(result: Result, panels: Panels) -> Part:
     }
 
 
-def _run(folder: Path, result: Result, in_full: bool) -> Part:
-    measured, panels = result.measurements, Panels(result, plots.sample_of(result, folder))
-    inputs, answers = _input_and_answer(folder, panels)
-    run = {"name": folder.resolve().name, "result": result, "facts": facts(result), "answer": answers[:1]}
+def _run(subject: Subject, in_full: bool, rule: Any) -> Part:
+    result, panels = subject.result, subject.panels()
+    inputs, answers = _input_and_answer(subject, panels)
+    run = {"name": subject.name, "result": result, "facts": facts(result), "answer": answers[:1]}
     if not in_full:
         return run
-    frames, caption = _rounds(folder, panels)
-    versions = read_json(folder / SUMMARY_FILE).get("versions", {})
+    frames, caption = _rounds(subject, panels, rule)
+    measured = result.measurements
+    versions = (read_json(subject.folder / SUMMARY_FILE) if subject.folder else result.summary()).get("versions")
     ullman = measured.get("ullman") or {}
     others = {name: value for name, value in measured.items() if name not in ("time", "ullman", "hardware", "by_rank")}
     return (
@@ -162,7 +171,6 @@ def _study(folder: Path) -> Part:
     pictures = (stored_picture(folder / Path(name).name, 2 * SIDE) for name in stored.get("plots", ()))
     rest = {name: value for name, value in stored.items() if name not in (*UNLISTED, "format", "title", "plots")}
     return {
-        "name": folder.resolve().name,
         "title": stored["title"],
         "plots": list(filter(None, pictures)),
         "grids": {"Results": _grid(rows)} | _grids(rest),
@@ -172,36 +180,25 @@ def _study(folder: Path) -> Part:
     }
 
 
-def _loaded(folder: Path) -> Result:
-    """With its problem, if this run saved it: one left by an overwritten run may be another."""
-    if not (folder / SUMMARY_FILE).exists():
-        cause = f"it holds no finished run ({SUMMARY_FILE}) or study ({STUDY_FILE})"
-        raise InputError(f"{folder}: {cause if folder.exists() else 'there is no such folder'}")
-    result = load_result(folder)
-    saved = "--save-problem" in result.details.get("command", ()) or "command" not in result.details
-    if saved and (folder / "problem" / PROBLEM_FILE).exists():
-        result.problem = load_problem(folder / "problem")
-    return result
+def write_report(results: Any, path: str | PathLike[str], *, rule: Any = None) -> None:
+    """Write the page about a result, a run folder or a study folder; or a list of them, or a dict by name.
 
-
-def write_report(folders: Sequence[Path], path: Path, result: Result | None = None) -> None:
-    """`result` is the run of the only folder, where it is still in memory with its whole problem."""
-    if len(folders) > _MOST_RUNS:
-        raise InputError(f"a page takes up to {_MOST_RUNS} folders, not {len(folders)}")
-    runs, studies, in_full = [], [], len(folders) <= _RUNS_IN_FULL
-    for folder in folders:
+    rule: your own rule, where the runs used one, so that their rounds can be replayed.
+    """
+    subjects, path = subjects_of(results), Path(path)
+    if len(subjects) > _MOST_RUNS:
+        raise InputError(f"a page takes up to {_MOST_RUNS} runs, not {len(subjects)}")
+    runs, studies, in_full = [], [], len(subjects) <= _RUNS_IN_FULL
+    for subject in subjects:
         try:
-            if result is None and (folder / STUDY_FILE).exists():
-                studies.append(_study(folder))
+            if subject.folder and subject.is_study:
+                studies.append(_study(subject.folder) | {"name": subject.name})
             else:
-                runs.append(_run(folder, result or _loaded(folder), in_full))
+                runs.append(_run(subject, in_full, rule))
         except (KeyError, TypeError, AttributeError) as error:
-            if result is not None:
+            if subject.held is not None:
                 raise
-            raise InputError(f"{folder}: an entry is missing or malformed ({error!r})") from error
-    names = [run["name"] for run in runs]
-    for place, run in enumerate(runs, 1):
-        run["name"] += f" ({place})" * (names.count(run["name"]) > 1)
+            raise InputError(f"{subject.folder}: an entry is missing or malformed ({error!r})") from error
     comparison = len(runs) > in_full and _comparison(runs)
     page = render("page.html", runs=runs, studies=studies, comparison=comparison, in_full=in_full)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -92,13 +92,17 @@ class Panels:
         shown = View(ids).pick(labels)
         return shown if shown.min() >= 0 and shown.max() < sample.problem.num_labels else None
 
-    def rounds(self) -> tuple[list[Panel], str]:
+    def rounds(self, rule: Any = None) -> tuple[list[Panel], str]:
         if self.sample is None:
             return [], "The folder holds no problem to replay. Run with --report or --save-problem to see the rounds."
-        replayed, view = replay(self.result, self.sample), self._view
+        replayed, view = replay(self.result, self.sample, rule), self._view
         frames = [Panel(f"Round {n}", view.picture(self._colors[view.pick(x)])) for n, x in replayed.frames.items()]
-        if frames and max(replayed.frames) < self.result.rounds and (final := self._final()) is not None:
-            frames.append(Panel(f"Round {self.result.rounds}", view.picture(self._colors[final]), "the run's answer"))
+        final = self._final() if frames else None
+        if final is not None and not np.array_equal(final, view.pick(replayed.frames[max(replayed.frames)])):
+            frames.append(Panel("The run's answer", view.picture(self._colors[final]), f"round {self.result.rounds}"))
+        for last in frames[-1:]:
+            problem = self.sample.problem
+            last.legend = _legend(problem.label_names or range(problem.num_labels), self._colors)
         return frames, replayed.caption + f" Shown: {view.note}." * bool(frames and view.note)
 
     def partition(self) -> Panel | None:

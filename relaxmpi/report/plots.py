@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from relaxmpi.model.errors import InputError
-from relaxmpi.model.result import Result, load_result
+from relaxmpi.model.result import Result
 from relaxmpi.report.facts import title
-from relaxmpi.report.panels import Panels
-from relaxmpi.report.sample import IN_MEMORY, Sample, load_sample, take_sample
 from relaxmpi.report.style import literal, style
+from relaxmpi.report.subjects import subjects_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,12 +117,6 @@ def draw_traffic(axes: Axes, result: Result) -> None:
         axis.set_major_locator(MaxNLocator(8, integer=True))
 
 
-def sample_of(result: Result, folder: Path | None = None) -> Sample | None:
-    if result.problem is not None:
-        return take_sample(result, result.problem, IN_MEMORY)
-    return None if folder is None else load_sample(folder)
-
-
 def _figure(count: int) -> tuple[Figure, list[Axes]]:
     from matplotlib import pyplot
 
@@ -136,34 +126,19 @@ def _figure(count: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def _named(given: Any) -> dict[str, tuple[Result, Path | None]]:
-    items = given.items() if isinstance(given, Mapping) else ((None, item) for item in given)
-    named: dict[str, tuple[Result, Path | None]] = {}
-    for name, item in items:
-        if not isinstance(item, Result | str | PathLike):
-            raise InputError(f"plot takes results or run folders, not {type(item).__name__}")
-        result, folder = (item, None) if isinstance(item, Result) else (load_result(item), Path(item))
-        name = str(name if name is not None else folder.name if folder else result.rule)
-        named[f"{name} ({len(named) + 1})" if name in named else name] = result, folder
-    if not named:
-        raise InputError("plot needs at least one result")
-    return named
-
-
 def plot(result: Any, *others: Any) -> Figure:
     """A Matplotlib figure of a result: its input, its answer, and how it converged.
 
     Takes results or run folders. Several, or a list, or a dict by name, are compared side by side.
     """
-    many = isinstance(result, Mapping | Sequence) and not isinstance(result, str) and not others
-    named = _named(result if many else (result, *others))
-    runs, pictures = {name: run for name, (run, _) in named.items()}, []
-    for name, (run, folder) in named.items():
-        panels = Panels(run, sample_of(run, folder))
+    subjects = subjects_of((result, *others) if others else result)
+    runs, pictures = {subject.name: subject.result for subject in subjects}, []
+    for subject in subjects:
+        panels = subject.panels()
         if len(runs) == 1 and (given := panels.input()):
             pictures.append((given.title, given))
         if answer := panels.answer():
-            pictures.append((answer.title if len(runs) == 1 else name, answer))
+            pictures.append((answer.title if len(runs) == 1 else subject.name, answer))
     columns = charted(runs)[:2] or ["energy"]
     with style():
         from matplotlib.patches import Patch

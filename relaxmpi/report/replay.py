@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,13 @@ from numpy.typing import NDArray
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.start import start_run
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
 from relaxmpi.report.sample import Sample, entries
 from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.catalog import catalog, check_fit, find
-from relaxmpi.solvers.plan import Plan
+from relaxmpi.solvers.plan import Plan, carry_out
 
 _WORK = 1 << 26  # entries times rounds
 _FRAMES = 6
@@ -28,19 +31,15 @@ class Replay:
     caption: str
 
 
-def _rule_and_options(result: Result, sample: Sample) -> tuple[Rule, Options, list[str]]:
+def _rule_and_options(result: Result, own_rule: Any) -> tuple[Rule | Plan, Options, list[str]]:
     """With the ways in which the replay is known to differ from the run."""
-    options, rule = result.options, catalog().get(result.rule)
-    if rule is None:
-        raise InputError(f"rule {result.rule} is not one of the built-in rules")
-    if isinstance(rule, Plan):
-        automatic = find("auto")
-        local = rule.local_rule or (automatic.local_rule if isinstance(automatic, Plan) else None)
-        assert local is not None
-        stand_in = local(sample.problem)
-        return stand_in, Options(seed=options.get("seed", 0)), [f"{stand_in.name} stands in for the plan {rule.name}"]
+    options, rule = result.options, None if own_rule is None else find(own_rule)
+    if (rule := rule if rule and rule.name == result.rule else catalog().get(result.rule)) is None:
+        raise InputError(f"rule {result.rule} is not built in, so run with --report, or pass it to rx.write_report")
     params = {name: value for name, value in options.get("params", {}).items() if name in rule.params}
     rule = rule(**{name: float(value) if value in ("inf", "-inf") else value for name, value in params.items()})
+    if isinstance(rule, Plan):
+        return rule, Options(seed=options.get("seed", 0)), ["each picture is a run of the plan with so many rounds"]
     kept = {name: options[name] for name in ("seed", "schedule", "dtype", "max_rounds") if name in options}
     differences = ["it starts from the input, not from the run's init"] * bool(options.get("init"))
     try:
@@ -61,34 +60,36 @@ def _agrees(replayed: Result, result: Result) -> bool:
     return compared > 0
 
 
-def replay(result: Result, sample: Sample) -> Replay:
+def _shown(step: Result) -> NDArray[np.int32]:
+    labels = step.labels.reshape(-1).astype(np.int32)
+    if step.state is not None and step.state.dtype == np.bool_:
+        labels[step.state.sum(axis=-1).reshape(-1) != 1] = -1
+    return np.asarray(labels)
+
+
+def _steps(problem: Problem, rule: Rule | Plan, options: Options, wanted: list[int]) -> Iterator[Result]:
+    if isinstance(rule, Plan):
+        yield from (carry_out(rule, problem, replace(options, max_rounds=number), World()) for number in wanted)
+        return
+    with closing(start_run(problem, rule, options, World())) as run:
+        for number in wanted:
+            while run.round < number and run.stop_reason is None:
+                run.advance(measure=True)
+            yield run.result()
+
+
+def replay(result: Result, sample: Sample, own_rule: Any = None) -> Replay:
     if not result.rounds:
         return Replay({}, "The run took no rounds.")
-    problem = sample.problem
-    last = min(result.rounds, max(8, _WORK // entries(problem)), 256)
-    wanted = {
-        0,
-        *np.geomspace(1, max(last, 1), _FRAMES - 1 - (last < result.rounds)).round().astype(int).tolist(),
-        *range(last * (last < _FRAMES)),
-    }
+    last = min(result.rounds, max(8, _WORK // entries(sample.problem)), 256)
+    spread = np.geomspace(1, last, _FRAMES - 2).round().astype(int).tolist()
+    wanted = sorted({0, *spread}) if last >= _FRAMES - 1 else list(range(last + 1))
     frames = {}
     try:
-        rule, options, differences = _rule_and_options(result, sample)
-        check_fit(rule, problem)
-        run = start_run(problem, rule, options, World())
-        try:
-            while True:
-                over = run.round >= last or run.stop_reason is not None
-                if run.round in wanted or over:
-                    step = run.result()
-                    frames[run.round] = step.labels.reshape(-1).astype(np.int32)
-                    if rule.state == "set":
-                        frames[run.round][step.state.sum(axis=-1).reshape(-1) != 1] = -1
-                if over:
-                    break
-                run.advance(measure=True)
-        finally:
-            run.close()
+        rule, options, differences = _rule_and_options(result, own_rule)
+        check_fit(rule, sample.problem)
+        for step in _steps(sample.problem, rule, options, wanted):
+            frames[step.rounds] = _shown(step)
     except InputError as error:
         return Replay({}, f"The rounds cannot be replayed: {error}.")
     caption = f"A replay of {rule.name} on {sample.where}"
@@ -102,4 +103,5 @@ def replay(result: Result, sample: Sample) -> Replay:
         caption += ": the rule alone, without the rest of the plan, so it can differ from the run."
     else:
         caption += ". It was not confirmed against the run's history."
-    return Replay(frames, caption + " Grey nodes have several labels left, or none." * (rule.state == "set"))
+    unsettled = any(frame.min() < 0 for frame in frames.values())
+    return Replay(frames, caption + " Grey nodes have several labels left, or none." * unsettled)

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -85,6 +86,14 @@ def test_a_run_on_hardware_is_replayed_on_it(tmp_path):
     page = page_of(tmp_path / "run")
     np.testing.assert_array_equal(page.pictures["Round 4"], class_colors(3)[result.labels])
     assert {"Hardware", "activity 0.5", str(result.measurements["hardware"]["cost"]["firings"])} <= {*page.text}
+
+
+def test_a_result_in_memory_with_the_users_own_rule(tmp_path):
+    mine = replace(rx.rules.icm, name="mine")
+    result = rx.solve(noisy(rx.Lattice((12, 20))), mine)
+    for rule, replayed in ((None, False), (mine, True)):
+        rx.write_report(result, tmp_path / "a.html", rule=rule)
+        assert ("Round 1" in Page((tmp_path / "a.html").read_text()).pictures) == replayed
 
 
 def test_a_replay_that_differs_from_the_run_says_so():

@@ -37,6 +37,7 @@ class Flags:
     wall_time: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Before this ends, checkpoint and exit with status 75.")
     ] = None
+    resume: Annotated[bool, Option("--resume", help="Go on from DIR's checkpoints, if it has any.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Only predict memory, disk and time.")] = False
     measure_every: Annotated[int | None, Option(min=1, help="Measure on every so many rounds.")] = None
     time_limit: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Stop after this long.")] = None

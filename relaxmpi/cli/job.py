@@ -15,6 +15,7 @@ from relaxmpi.cli.console import Progress, conclude, pictures_written
 from relaxmpi.cli.flags import Flags
 from relaxmpi.engine.journal import Journal, check_unused
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.shelf import Shelf
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
@@ -74,20 +75,23 @@ class Job:
     resumed_with: ClassVar[dict[str, Any] | None] = None  # the flags that `resume` changes when it repeats a command
 
     def __init__(self, flags: Flags, ranks: int | None) -> None:
-        resuming = self.resumed_with is not None
+        repeated = self.resumed_with is not None
         self.flags = flags = replace(flags, **self.resumed_with or {})
         self.out, self.world = flags.out, world_of()
+        resuming = repeated or (flags.resume and self.world.on_root(lambda: bool(Shelf(self.out).checkpoints())))
         with self.world.together():
-            if ranks not in (None, self.world.size) and not (resuming or flags.dry_run):
+            if ranks not in (None, self.world.size) and not (repeated or flags.dry_run):
                 raise InputError(f"-n is {ranks}, but the launcher has started {self.world.size} ranks")
             self.options = self._options()
             if self.world.rank == 0 and not flags.dry_run:
                 # Before the work, so that none is lost to a folder that cannot be written.
-                check_unused(self.out, force=flags.force)
+                check_unused(self.out, force=flags.force or resuming)
                 if not _can_write(self.out):
                     raise InputError(f"{self.out}: the folder cannot be written")
         request = {"command": sys.argv[1:], "directory": os.getcwd()}
-        self.journal = self.options["checkpoint"] = Journal(self.out, self.world, request, resuming=resuming)
+        self.journal = self.options["checkpoint"] = Journal(
+            self.out, self.world, request, resuming=resuming and not flags.dry_run
+        )
         if flags.dry_run:
             self.options["preview"] = self._dry_run
 

@@ -9,6 +9,10 @@ from typing import Any, NoReturn
 
 # In this order: Hydra inside a Slurm allocation shows a step of one task to all its ranks.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+THREAD_VARIABLES = (
+    *(f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "TIFFFILE")),
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 
 def launched_ranks() -> int:
@@ -39,6 +43,8 @@ class _Exit(SystemExit):
 def guard_job() -> None:
     """Make an uncaught error or a failing `sys.exit` on this rank abort all ranks."""
     show = sys.excepthook
+    # Before NumPy loads, or every rank would start a thread for every core of its host.
+    os.environ.update({name: "1" for name in THREAD_VARIABLES if name not in os.environ})
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         shared_by = getattr(error, "shared_by", None)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+from relaxmpi.parallel.failure import THREAD_VARIABLES
 
 
 def bound_cores() -> list[int]:
@@ -40,10 +40,12 @@ def host_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_group_limits()])
 
 
-def limit_threads() -> None:
-    """One thread in each library, loaded or not, since the ranks fill the cores. The user's own setting stands."""
-    from threadpoolctl import threadpool_limits
+def limit_threads(cores: int) -> None:
+    """One thread in each library, loaded or not. A user's own setting stands, up to this rank's share of `cores`."""
+    from threadpoolctl import ThreadpoolController
 
-    if not any(name in os.environ for name in THREAD_VARIABLES):
-        os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
-        threadpool_limits(1)
+    given = {name: os.environ.get(name, "1") for name in THREAD_VARIABLES}
+    limits = {name: max(1, min(int(text) if text.isdecimal() else 1, cores)) for name, text in given.items()}
+    os.environ.update({name: str(limit) for name, limit in limits.items()})
+    for library in ThreadpoolController().lib_controllers:
+        library.set_num_threads(min(library.num_threads, max(limits.values())))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,18 +18,46 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from relaxmpi.model.errors import InputError
-from relaxmpi.parallel.failure import launched_ranks
-from relaxmpi.parallel.hosts import THREAD_VARIABLES, usable_cores
+from relaxmpi.parallel.failure import THREAD_VARIABLES, launched_ranks
+from relaxmpi.parallel.hosts import usable_cores
 
 T = TypeVar("T")
 MAX_RANKS_PER_CORE = 32
 _PR_SET_PDEATHSIG = 1
+_LAUNCHERS = {  # by the variable that each sets, the most specific first
+    "OMPI_COMM_WORLD_SIZE": "Open MPI's mpirun",
+    "MPI_LOCALNRANKS": "Hydra, the mpiexec of MPICH and its relatives",
+    "SLURM_STEP_NUM_TASKS": "Slurm's srun",
+    "PMI_SIZE": "a PMI launcher",
+    "PMIX_RANK": "a PMIx launcher",
+}
 __all__ = ["call_on_ranks", "find_mpiexec", "launcher", "run_python", "usable_cores"]
 
 
 def find_mpiexec() -> str | None:
     """mpi4py prefers the Python environment's own library, so its launcher comes first too."""
     return shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
+
+
+def describe_launcher() -> str | None:
+    """The one that started this process, and the one that `-n` would use."""
+    started = [f"started by {name}" for variable, name in _LAUNCHERS.items() if variable in os.environ][:1]
+    return "; ".join(started + [f"-n uses {path}" for path in [find_mpiexec()] if path]) or None
+
+
+def describe_library() -> dict[str, str | None] | None:
+    """The MPI library that mpi4py loads, if any. This does not start MPI."""
+    import mpi4py
+
+    if "mpi4py.MPI" not in sys.modules:
+        mpi4py.rc.initialize = False
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        return None
+    (name, version), maps = MPI.get_vendor(), Path("/proc/self/maps")
+    path = re.search(r"/.*/libmpi(ch|_\w+)?\.so\S*", maps.read_text()) if maps.exists() else None
+    return {"name": name, "version": ".".join(map(str, version)), "path": path[0] if path else None}
 
 
 def launcher(ranks: int) -> tuple[list[str], dict[str, str]]:

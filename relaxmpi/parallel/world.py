@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import Piece
 from relaxmpi.parallel.failure import abort_at_exit, launched_ranks
-from relaxmpi.parallel.hosts import limit_threads
+from relaxmpi.parallel.hosts import bound_cores, limit_threads
 
 T = TypeVar("T")
 _FINE, _FAILED, _LEFT = range(3)
@@ -92,16 +92,26 @@ class World:
             self.comm.Barrier()
 
     @cached_property
-    def ranks_on_host(self) -> int:
-        """How many ranks share this one's memory, itself included."""
+    def host_bindings(self) -> list[list[int]]:
+        """For each rank that shares this one's memory, itself included, the cores on which it may run."""
         if self.comm is None:
-            return 1
+            return [bound_cores()]
         from mpi4py import MPI
 
         sharing = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
-        count: int = sharing.size
+        bindings = list(sharing.allgather(bound_cores()))
         sharing.Free()
-        return count
+        return bindings
+
+    @property
+    def ranks_on_host(self) -> int:
+        return len(self.host_bindings)
+
+    @property
+    def share_of_cores(self) -> float:
+        """This rank's cores, divided among all ranks that may run on any of them."""
+        own = set(bound_cores())
+        return len(own) / max(1, sum(not own.isdisjoint(cores) for cores in self.host_bindings))
 
     def broadcast(self, value: T) -> T:
         self.reductions += 1
@@ -195,7 +205,7 @@ def world_of(comm: Any = None) -> World:
         world = World(Intracomm(comm.Dup()))
         comm.Set_attr(_keyval(), world)
         atexit.register(world._leave)
-        limit_threads()
+        limit_threads(int(world.share_of_cores))
     return world
 
 

@@ -7,9 +7,9 @@ export CLUSTER MARGIN=1 MPIR_CVAR_ENABLE_HEAVY_YIELD=1
 cd "$scratch"
 python -c 'import relaxmpi as rx; rx.generate((300, 300), 4, form="costs").save("a problem")'
 python -c 'import relaxmpi as rx; rx.generate((40, 40), 3).save("small")'
-printf '%s\n' 'problem = "small"' 'rule = ["rhz"]' 'max_rounds = 5' '[hardware]' 'loss = [0.0, 0.2]' >grid.toml
+printf '%s\n' 'problem = "small"' '[grid]' 'rule = "rhz"' 'max_rounds = 5' 'loss = [0.0, 0.2]' >grid.toml
 # shellcheck disable=SC2034
-long_run=(solve "a problem" --rule trws --tol none --max-rounds "${ROUNDS:-3000}" --state --quiet)
+long_run=(solve "a problem" --rule trws --tol none --max-rounds "50" --state --quiet)
 
 check() {
     if "${@:2}"; then echo "ok: $1"; else echo "FAILED: $1" && tail -n 20 ./*.out && exit 1; fi

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ import relaxmpi as rx
 from relaxmpi.engine import journal, shelf
 from relaxmpi.engine.run import Run
 from relaxmpi.parallel.world import World, world_of
+from relaxmpi.solvers import auto
 from relaxmpi.solvers.plan import Plan, carry_out
 from relaxmpi.solvers.stages import plain_options
 
@@ -29,18 +31,23 @@ def problem_on(graph=None):
     return rx.Problem.from_costs(graph, rng.random((*graph.shape, 3), np.float32), rng.random((3, 3)))
 
 
-def broken(problem, rule, folder, after=7, **options):
+@contextmanager
+def ending_after(count, expected=True):
     """Ends the job after so many rounds, over all of its runs."""
-    rounds, advance = iter(range(after)), Run.advance
+    rounds, advance = iter(range(count)), Run.advance
 
     def counted(run):
-        with run.world.together():
-            if next(rounds, None) is None:
-                raise Killed
+        if next(rounds, None) is None:
+            raise Killed
         advance(run)
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises((Killed, RuntimeError), match=r"^$|Killed"):
+    with pytest.MonkeyPatch.context() as patch, (pytest.raises if expected else suppress)(Killed):
         patch.setattr(Run, "advance", counted)
+        yield
+
+
+def broken(problem, rule, folder, after=7, **options):
+    with ending_after(after):
         rx.solve(problem, rule, checkpoint=folder, **{"checkpoint_every": 3} | options)
 
 
@@ -102,6 +109,48 @@ def test_a_plan_goes_on_inside_any_of_its_runs(tmp_path, monkeypatch, after):
     with pytest.raises(rx.InputError, match="rule could not be stored"):
         rx.resume(tmp_path)
     assert_unbroken(rx.resume(tmp_path, rule=plan), rx.solve(problem_on(), plan))
+
+
+def frustrated(whole):
+    rng, graph = np.random.default_rng(2), rx.Lattice((40, 30))
+    unary, weights = rng.random((40, 30, 3), np.float32) * 9, rng.normal(0, 9, graph.num_edges)
+    unary, weights = (np.round(part) if whole else part for part in (unary, weights))
+    return rx.Problem.from_costs(graph, unary, 1 - np.eye(3), weights)
+
+
+@pytest.mark.parametrize(("rule", "whole"), [("auto", False), ("auto", True), ("anneal", False)])
+def test_built_in_plans_pause_in_every_stage(tmp_path, monkeypatch, rule, whole):
+    monkeypatch.setattr(auto, "_SMALL", 0)
+    monkeypatch.setattr(journal, "_WORTH_KEEPING", 0)
+    monkeypatch.setattr(journal.Journal, "_writing_time", lambda *_: 0)
+    expected, seen = rx.solve(frustrated(whole), rule), set()
+    broken(frustrated(whole), rule, tmp_path, after=20, checkpoint_every=19)
+    while True:
+        seen |= {name.split("-")[1] for name in saved(tmp_path)}
+        with ending_after(39, expected=False):
+            result = rx.resume(tmp_path)
+            break
+    assert len(seen) >= 2
+    assert_unbroken(result, expected)
+    assert result.details == expected.details
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("graph", [rx.Lattice((13, 11)), random_graph(60, 150)])
+def test_queues_and_faults_of_hardware_move_to_other_ranks(mpi_tmp_path, graph):
+    world, problem = world_of(), problem_on(graph)
+    effects = {"word_bits": 6, "delay": 1, "jitter": 2, "loss": 0.2, "activity": 0.7, "dead": [3, 9], "dead_from": 5}
+    options = {"hardware": rx.Hardware(**effects), "seed": 3, **FIXED}
+    expected = rx.solve(problem, "bp", comm=World(), **options)
+    broken(problem, "bp", mpi_tmp_path / "several", **options)
+    with world.together():
+        if world.rank == 0:
+            with pytest.raises(rx.InputError, match="hardware has changed"):
+                rx.resume(mpi_tmp_path / "several", comm=World(), hardware=effects | {"loss": 0.1})
+            assert_unbroken(rx.resume(mpi_tmp_path / "several", comm=World()), expected)
+            broken(problem, "bp", mpi_tmp_path / "one", comm=World(), **options)
+    assert_unbroken(result := rx.resume(mpi_tmp_path / "one"), expected)
+    assert result.measurements["hardware"] == expected.measurements["hardware"]
 
 
 @pytest.mark.parametrize("name", ["messages.npy", "labels.npy", "costs.npy", "checkpoint.json"])

@@ -19,7 +19,7 @@ from relaxmpi.engine.shelf import Shelf
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
-from relaxmpi.model.storage import read_array
+from relaxmpi.model.storage import nearest_folder, read_array
 from relaxmpi.parallel.hosts import usable_cores
 from relaxmpi.parallel.pieces import save_together, with_all_gathered
 from relaxmpi.parallel.world import world_of
@@ -99,7 +99,9 @@ class Job:
         from relaxmpi.cli.forecast import print_forecast
 
         ranks = self.flags.ranks or self.world.size
-        here = self.world.ranks_on_host if self.world.size == ranks else min(ranks, usable_cores())
+        # Far more ranks than cores are taken to mean several hosts like this one.
+        here = ranks if ranks <= 4 * usable_cores() else usable_cores()
+        here = self.world.ranks_on_host if self.world.size == ranks else here
         with self.world.together():
             if self.world.rank == 0:
                 print_forecast(problem, rule, options, ranks, here, as_json=self.flags.json)
@@ -144,5 +146,5 @@ class Job:
 
 
 def _can_write(folder: Path) -> bool:
-    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    nearest = nearest_folder(folder)
     return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -54,6 +54,11 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
+def nearest_folder(path: Path) -> Path:
+    """The path itself if it exists, or else the nearest above it that does."""
+    return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     draft = path.with_suffix(".part")
     draft.write_text(json.dumps(plain({"format": FORMAT, **content}), indent=1) + "\n", encoding="utf-8")

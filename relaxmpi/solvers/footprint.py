@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from relaxmpi.engine.start import rule_for_machine
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
+from relaxmpi.model.storage import nearest_folder
 from relaxmpi.parallel.hosts import host_memory
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
@@ -49,8 +52,8 @@ class Footprint:
     def lines(self, ranks_there: int) -> dict[str, str]:
         more = f", and {show_bytes(self.gathered)} more on rank 0 to gather" if self.gathered else ""
         return {
-            "memory per rank": f"{show_bytes(self.per_rank)} on each of {self.ranks}{more}",
-            "memory per host": f"{show_bytes(self.per_host(ranks_there))} for {ranks_there} of them;"
+            "memory per rank": f"{show_bytes(self.per_rank)}{f' on each of {self.ranks}' * (self.ranks > 1)}{more}",
+            "memory per host": f"{show_bytes(self.per_host(ranks_there))} for {ranks_there} rank{'s' * (ranks_there > 1)};"
             f" this host has {show_bytes(host_memory())}",
             "disk": f"{show_bytes(self.labels)} of labels, and {show_bytes(self.checkpoint)} for each checkpoint",
         }
@@ -88,8 +91,17 @@ def check_memory(problem: Problem, rule: Rule | Plan, options: Options, ranks: i
         raise InputError(f"the problem cannot fit under rule {local.name}: {figures}: {advice}")
 
 
+def _check_disk(problem: Problem, out: Path) -> None:
+    """Only for the labels: a run can do without its checkpoints."""
+    free = shutil.disk_usage(nearest_folder(out)).free
+    if (needed := problem.num_nodes * np.min_scalar_type(problem.num_labels - 1).itemsize) > free:
+        raise InputError(f"{out}: the labels need {show_bytes(needed)}, but its disk has {show_bytes(free)} free")
+
+
 def check_fits(problem: Problem, rule: Rule | Plan, options: Options, world: World) -> None:
     """Collective."""
     ranks_here = world.ranks_on_host
     with world.together():
         check_memory(problem, rule, options, world.size, ranks_here)
+        if world.rank == 0 and options.checkpoint is not None:
+            _check_disk(problem, Path(str(options.checkpoint)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -34,6 +35,7 @@ def _own_place(world: World) -> dict[str, Any]:
         "cores": bound_cores(),
         "share_of_cores": world.share_of_cores,
         "library_threads": max((library["num_threads"] for library in threadpool_info()), default=1),
+        "load_per_core": os.getloadavg()[0] / (os.cpu_count() or 1),
         "host_bytes": host_memory(),
         "processor": target()[0],
         "vector_bits": 8 * register_bytes(),
@@ -42,16 +44,18 @@ def _own_place(world: World) -> dict[str, Any]:
 
 
 def _warnings(found: dict[str, Any]) -> list[str]:
+    def hosts(faulty: Callable[[dict[str, Any]], bool]) -> str:
+        return ", ".join(sorted({rank["host"] for rank in ranks if faulty(rank)}))
+
     ranks = found["ranks"]
-    crowded, unwritable = (
-        sorted({rank["host"] for rank in ranks if faulty(rank)})
-        for faulty in (lambda rank: rank["share_of_cores"] < 1, lambda rank: not rank["cache_writable"])
-    )
+    crowded, busy = hosts(lambda rank: rank["share_of_cores"] < 1), hosts(lambda rank: rank["load_per_core"] > 1.5)
+    unwritable = hosts(lambda rank: not rank["cache_writable"])
     holds = {
         "no MPI library loads, so only one rank can run: install one, or the 'mpich' extra": found["mpi"] is None,
         "there is no mpiexec, so -n cannot start ranks": found["launcher"] is None,
-        f"ranks outnumber their cores on {', '.join(crowded)}, so times mean little": crowded,
-        f"the cache is read-only on {', '.join(unwritable)}, so every run compiles: set RELAXMPI_CACHE": unwritable,
+        f"ranks outnumber their cores on {crowded}, so times mean little": crowded,
+        f"other work keeps the cores of {busy} busy, so times mean little": busy,
+        f"the cache is read-only on {unwritable}, so every run compiles: set RELAXMPI_CACHE": unwritable,
         "the processors differ, so each kind compiles its own kernels": len({rank["processor"] for rank in ranks}) > 1,
         "MPICH sleeps while it waits (MPIR_CVAR_ENABLE_HEAVY_YIELD), which adds to the latency": len(ranks) > 1
         and os.environ.get("MPIR_CVAR_ENABLE_HEAVY_YIELD") == "1",

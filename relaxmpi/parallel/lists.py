@@ -97,7 +97,10 @@ class ListLayout(Layout):
         crossing = np.flatnonzero(mine[share.edges[:, 0]] != mine[share.edges[:, 1]]) if not mine.all() else degree[:0]
         self._crossing = crossing = narrow(crossing, self.local_edges)
         interior = np.full(len(mine), not sweep)  # a sweep's order is fixed, so its exchange waits for the whole phase
-        for joined in (share.edges[crossing], *(g.members[~mine[g.members].all(axis=1)] for g in share.hyperedges)):
+        for joined in (
+            share.edges.take(crossing, axis=0),
+            *(g.members[~mine[g.members].all(axis=1)] for g in share.hyperedges),
+        ):
             interior[joined] = False
         order = np.argsort(share.position)
         if not sweep:
@@ -123,17 +126,22 @@ class ListLayout(Layout):
         self.largest_degree = int((degree + self._wire_hyperedges(position)).max(initial=0))
         self.wiring = ListWiring(tuple(members.shape[1] for members in self._members))
         self.hyperedge_ids = [group.ids for group in share.hyperedges]
-        self.cut_ports, ends = len(crossing), self.edges[crossing]
+        self.cut_ports, ends = len(crossing), self.edges.take(crossing, axis=0)
         self._cut_phases = phase[np.minimum(*ends.T)], phase[np.maximum(*ends.T)]
 
     def cut(self, phase: int | None, sending: bool) -> Cut:
         """Not kept: where most edges are cut, it would outweigh the messages."""
-        kept = slice(None) if phase is None else self._cut_phases[not sending] == phase
-        crossing, ids = self._crossing[kept], narrow(self.ids, math.prod(self.shape))
-        first, second = self.edges[crossing].T
+        kept = slice(None) if phase is None else np.flatnonzero(self._cut_phases[not sending] == phase)
+        crossing, total = self._crossing[kept], math.prod(self.shape)
+        first, second = self.edges.take(crossing, axis=0).T
         node, ghost, side = np.minimum(first, second), np.maximum(first, second), (first > second).view(np.int8)
         del first, second
-        nodes = (node, ghost, ids[node], ids[ghost], *(phases[kept] for phases in self._cut_phases))
+        nodes = (
+            node,
+            ghost,
+            *(narrow(self.ids[end], total) for end in (node, ghost)),
+            *(phases[kept] for phases in self._cut_phases),
+        )
         return Cut(self.owner[ghost], *nodes, self.slot[crossing], self.edge_ids[crossing], side)
 
     def _wire_edges(self, degree: Ids, position: Ids | None, edge_starts: list[int]) -> None:

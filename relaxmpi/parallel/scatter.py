@@ -20,6 +20,30 @@ from relaxmpi.vector.native import native
 
 
 @native
+def _find(ids: Ids, bucket_starts: Ids, shift: int, wanted: Ids, places: Ids) -> None:
+    for row in range(len(wanted)):
+        low, high = bucket_starts[wanted[row] >> shift], bucket_starts[(wanted[row] >> shift) + 1]
+        while high - low > 1:
+            middle = (low + high) >> 1
+            low, high = (middle, high) if ids[middle] <= wanted[row] else (low, middle)
+        places[row] = low
+
+
+class _Places:
+    """Where each of some ascending ids stands. A search of them all would miss the cache at every step."""
+
+    def __init__(self, ids: Ids) -> None:
+        self.ids, top = ids, int(ids.max(initial=0))
+        self.shift = (2 * top // max(1, len(ids))).bit_length()
+        self.starts = np.searchsorted(ids, np.arange((top >> self.shift) + 2) << self.shift)
+
+    def of(self, wanted: NDArray[Any]) -> Ids:
+        places = np.empty(wanted.size, np.int64)
+        _find(self.ids, self.starts, self.shift, wanted.astype(np.int64).reshape(-1), places)
+        return places.reshape(wanted.shape)
+
+
+@native
 def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level: int, values: Ids, taken: Ids) -> int:
     """Give a value to each waiting node whose earlier neighbours all have one: `level`, or if negative a colour."""
     left = 0
@@ -58,8 +82,9 @@ def _listeners(edges: Ids, owner: Ids, mine: NDArray[np.bool_]) -> tuple[Ids, Id
     return peers.astype(owner.dtype), narrow(nodes, count)
 
 
-def _in_order(world: World, ids: Ids, owner: Ids, edges: Ids, position: Ids, *, coloring: bool) -> Ids:
+def _in_order(world: World, known_ids: _Places, owner: Ids, edges: Ids, position: Ids, *, coloring: bool) -> Ids:
     """For all known nodes, greedy colours in the order of `position`, or the exchanges that come before each."""
+    ids = known_ids.ids
     mine, values = owner == world.rank, np.full(len(ids), -1, np.int32)
     peers, untold = _listeners(edges, owner, mine)
     starts, neighbors = neighbor_lists(edges, len(ids))
@@ -74,7 +99,7 @@ def _in_order(world: World, ids: Ids, owner: Ids, edges: Ids, position: Ids, *, 
         told, to, untold, peers = untold[known], peers[known], untold[~known], peers[~known]
         for turn in turns(world, len(told)):
             heard, said = route(world, to[turn], ids[told[turn]], values[told[turn]])
-            values[np.searchsorted(ids, heard)] = said
+            values[known_ids.of(heard)] = said
         level += 1
     return values
 
@@ -107,20 +132,21 @@ def scatter(graph: Graph, schedule: str, partition: Partition, world: World) -> 
     edge_ids, pairs = _touching_edges(clusters, owners, graph.num_edges)
     own = [route(world, owners[turn], clusters.ids[turn])[0] for turn in turns(world, len(owners))]
     ids = distinct(np.concatenate([pairs.reshape(-1), *own], dtype=pairs.dtype, casting="unsafe"))
+    places = _Places(ids := ids.astype(np.int64))
     edges = np.empty(pairs.shape, narrow(ids[:0], len(ids)).dtype)
     for start in range(0, len(pairs), directory.TURN_ROWS):
-        edges[start : start + directory.TURN_ROWS] = np.searchsorted(ids, pairs[start : start + directory.TURN_ROWS])
-    ids, clustered = ids.astype(np.int64), clusters.coarse is not None
+        edges[start : start + directory.TURN_ROWS] = places.of(pairs[start : start + directory.TURN_ROWS])
+    clustered = clusters.coarse is not None
     owner = clusters.home.look_up(owners, ids)
     position = _ranked(clusters.home.look_up(clusters.precedence, ids))
     del clusters, owners, pairs, own
 
     phase = np.zeros_like(owner)
     if schedule == "colored" or (schedule == "sweep" and not clustered):
-        phase = _in_order(world, ids, owner, edges, position, coloring=True)
+        phase = _in_order(world, places, owner, edges, position, coloring=True)
     if not clustered:
         position = _ranked(phase)
     if schedule == "sweep":
-        phase = _in_order(world, ids, owner, edges, position, coloring=False)
+        phase = _in_order(world, places, owner, edges, position, coloring=False)
     phases = world.reduce(int(phase.max(initial=0)), max) + 1
     return Share(graph.shape, graph.edge_starts, phases, ids, owner, phase, position, edge_ids, edges, ())

@@ -51,10 +51,11 @@ class Footprint:
 
     def lines(self, ranks_there: int) -> dict[str, str]:
         more = f", and {show_bytes(self.gathered)} more on rank 0 to gather" if self.gathered else ""
+        each, there = f" on each of {self.ranks}" * (self.ranks > 1), f"{ranks_there} rank{'s' * (ranks_there > 1)}"
+        there = f"{show_bytes(self.per_host(ranks_there))} for {there}"
         return {
-            "memory per rank": f"{show_bytes(self.per_rank)}{f' on each of {self.ranks}' * (self.ranks > 1)}{more}",
-            "memory per host": f"{show_bytes(self.per_host(ranks_there))} for {ranks_there} rank{'s' * (ranks_there > 1)};"
-            f" this host has {show_bytes(host_memory())}",
+            "memory per rank": f"{show_bytes(self.per_rank)}{each}{more}",
+            "memory per host": f"{there}; this host has {show_bytes(host_memory())}",
             "disk": f"{show_bytes(self.labels)} of labels, and {show_bytes(self.checkpoint)} for each checkpoint",
         }
 

@@ -53,17 +53,19 @@ class HardwareRun(Run):
         super().__init__(problem, rule, options, world)
         machine = self.machine
         machine.watches_links = bool(machine.channels) and self.tol is not None
+        self.overlaps &= not machine.has_hidden_state  # the links must be looked at in the round that is tested
         if machine.alters and any("sum:lower_bound" in kernel.outputs for kernel in machine.steps[1]):
             self.rule = replace(self.rule, settled=None)  # it would stop by the bound
 
     def _start(self, init: Any) -> None:
         machine, hardware, continues = self.machine, self.hardware, self._continues(init)
         super()._start(init)
+        same_problem = continues and (self.sound or not init.details.get("sound", True))
         # A set that is late or frozen still holds every solution's label. One that is corrupted may not.
         corrupted = hardware.bit_error_rate > 0 or "stuck_label" in machine.arguments
         self.sound &= not (corrupted or (machine.formats and self.rule.state != "set"))
         machine.switch_on(self.round, loaded=continues)
-        if not continues or init.options.get("hardware") != hardware.described(brief=True):
+        if not same_problem or init.options.get("hardware") != hardware.described(brief=True):
             return
         cost = init.measurements["hardware"]["cost"]
         if cost["after_round"] + cost["rounds"] != self.round or init.options["schedule"] != self.schedule:
@@ -99,6 +101,8 @@ class HardwareRun(Run):
         machine, hardware = self.machine, self.hardware
         if not machine.has_hidden_state:
             return super()._converged(tol)
+        if self.rule.settled is not None and (reason := self.rule.settled(self.history.rows, tol)) != "converged":
+            return reason
         if "stuck_label" in machine.arguments and self.round < np.max(hardware.stuck_from):
             return None
         if self.rule.settled is None and not self._quiet_for(1, tol):

@@ -14,9 +14,7 @@ from relaxmpi.engine.ullman import Ending, ullman
 from relaxmpi.model.sources import block_shape
 
 
-def measure_run(
-    machine: Machine, costs: NDArray[np.float64], reductions: int, ending: Ending = (0, "", {})
-) -> dict[str, Any]:
+def measure_run(machine: Machine, costs: NDArray[np.float64], reductions: int, ending: Ending) -> dict[str, Any]:
     """Collective. `costs` has the seconds, bytes and messages of each round. Only rank 0 gets the list `by_rank`."""
     layout, world = machine.layout, machine.world
     own = {

@@ -107,7 +107,7 @@ class SimulatedMachine(Machine):
         if network.routes is not None:
             self.arguments["on_chip"] = np.zeros(network.wiring.registers, np.bool_)
             self.arguments["on_chip"][network.wires.row] = network.routes.hops == 0
-        observed = self.observer.heard if self._node_type(passes.Observe(self.rule.observe, ""), True) else set()
+        observed = self.observer.heard if self._observes_on_chip else set()
         heard = observed.union(self.design.heard, *(kernel.heard for kernel in self.steps[1]))
         for field in (name for name in self.shared if name in heard and name != "labels"):
             like, kind, wire = self.arguments[field], self.design.kind(field), self.formats.get(f"link.{field}")
@@ -131,10 +131,14 @@ class SimulatedMachine(Machine):
                 )
             self.arguments[f"heard.{field}"] = self.channels[field].heard
 
-    def _node_type(self, work: passes.Pass, alters: bool | None = None) -> NodeType | None:
+    @property
+    def _observes_on_chip(self) -> bool:
         """Measurements are taken from outside, on the true problem. But a user's observer may choose the label."""
-        chooses = isinstance(work, passes.Observe) and work.function is not None and not is_built_in(work.function)
-        if not (alters or self.alters) or not (chooses or isinstance(work, passes.Start | passes.Update)):
+        return self.rule.observe is not None and not is_built_in(self.rule.observe)
+
+    def _node_type(self, work: passes.Pass) -> NodeType | None:
+        chooses = isinstance(work, passes.Observe) and self._observes_on_chip
+        if not self.alters or not (chooses or isinstance(work, passes.Start | passes.Update)):
             return None
         return Processor(self.hardware.rounding, keeps_probabilities(self.rule), isinstance(work, passes.Start))
 

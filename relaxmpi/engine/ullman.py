@@ -87,4 +87,4 @@ def ullman(machine: Machine, rounds_run: int, reductions: int, ending: Ending) -
     found["locality"]["global_reductions_per_round"] = reductions / max(rounds_run, 1)
     rounds, outcome, row = ending
     last = {f"last_{name}": row[name] for name in ("change", "flips", "entropy", "gap") if name in row}
-    return found | {"convergence": {"rounds": rounds, "outcome": outcome, **last}}
+    return found | {"convergence": {"rule": machine.rule.name, "rounds": rounds, "outcome": outcome, **last}}

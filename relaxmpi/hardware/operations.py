@@ -26,6 +26,7 @@ class _Work:
     """What went into a value, or into a scratch array."""
 
     inputs: list[_Work]
+    varies: bool = True  # else it is a constant of the processor, or the same for all in a round
     operations: float = 0.0
     powers: tuple[int, ...] = ()
 
@@ -65,7 +66,8 @@ class _Counter(Code):
             self.factor, self.powers = before
 
     def _value(self, dtype: DType, lanes: int, *inputs: Reg | Array, operations: int = 0) -> Value:
-        work = _Work([each.content for each in inputs], self.factor * operations, self.powers)
+        varies = any(each.content.varies for each in inputs)
+        work = _Work([each.content for each in inputs], varies, self.factor * operations * varies, self.powers)
         return Reg(self, work, dtype, lanes)
 
     def _counted(self, dtype: DType, *operands: Reg, each: int = 1) -> Value:
@@ -183,7 +185,7 @@ def count_operations(rule: Rule, build: Build, arguments: Mapping[str, Any], siz
             yield Port(address, address, address, address)
 
     lanes = Lanes(build.labels, 1 << (build.labels - 1).bit_length())
-    site = Site(lanes, address, address, lambda: address, ports, lambda _: address, tuple(sizes))
+    site = Site(lanes, address, address, lambda: Reg(code, _Work([]), INT), ports, lambda _: address, tuple(sizes))
     for step in rule.steps:
         node = _CountedNode(code, replace(build, backward=step.backward), site)
         value = step.function(node, **{name: node.parameter(name) for name in keyword_defaults(step.function)})

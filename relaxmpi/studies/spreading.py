@@ -177,7 +177,9 @@ def influence(
         other, label = _disturbed(problem, node, label)
         hops = _hops_from(problem, node)
     nodes, arrival, measured = np.bincount(hops), np.zeros(problem.num_nodes, np.int32), []
-    options |= {"hardware": options.get("hardware") or Hardware(), "max_rounds": rounds, "tol": None, "gather": True}
+    options |= {"max_rounds": rounds, "tol": None, "gather": True}
+    if getattr(rule, "name", rule) == "auto" and options.get("hardware") is None:
+        options["hardware"] = Hardware()  # so that it chooses a rule with a reach
     with closing(steps(problem, rule, **options)) as plain, closing(steps(other, rule, **options)) as disturbed:  # type: ignore[type-var]
         for number, pair in enumerate(zip(plain, disturbed, strict=True), 1):
             if world.rank == 0:

@@ -188,6 +188,8 @@ def write_report(results: Any, path: str | PathLike[str], *, rule: Any = None) -
     subjects, path = subjects_of(results), Path(path)
     if len(subjects) > _MOST_RUNS:
         raise InputError(f"a page takes up to {_MOST_RUNS} runs, not {len(subjects)}")
+    if any(subject.held and subject.held.rank for subject in subjects):  # under a launcher, rank 0 writes
+        return
     runs, studies, in_full = [], [], len(subjects) <= _RUNS_IN_FULL
     for subject in subjects:
         try:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ class Subject:
     @cached_property
     def result(self) -> Result:
         """With its problem, if this run saved it: one left by an overwritten run may be another."""
+        if self.held is not None and self.held.labels is None and self.folder is not None:  # they were not gathered
+            return load_result(self.folder, self.held.problem)
         if self.held is not None:
             return self.held
         assert self.folder is not None
@@ -38,7 +41,8 @@ class Subject:
             cause = f"it holds no finished run ({SUMMARY_FILE})"
             raise InputError(f"{self.folder}: {cause if self.folder.exists() else 'there is no such folder'}")
         result = load_result(self.folder)
-        saved = "--save-problem" in result.details.get("command", ()) or "command" not in result.details
+        words = [*result.details.get("command", ["--save-problem"]), "-"]
+        saved = any(word == "--save-problem" and then.startswith("-") for word, then in pairwise(words))
         if saved and (self.folder / "problem" / PROBLEM_FILE).exists():
             result.problem = load_problem(self.folder / "problem")
         return result

@@ -66,7 +66,7 @@ def solve(tmp_path):
 
 def test_json_report_and_a_terminal_across_ranks(solve, tmp_path):
     reader, terminal = os.openpty()
-    line = [sys.executable, "-m", "relaxmpi", *solve, "-n", "2", "--json", "--report"]
+    line = [sys.executable, "-m", "relaxmpi", *solve, "-n", "2", "--json", "--report", "--no-gather"]
     done = subprocess.run(
         line, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}, timeout=240
     )
@@ -74,7 +74,8 @@ def test_json_report_and_a_terminal_across_ranks(solve, tmp_path):
     assert os.read(reader, 1000).startswith(b"\rround ")
     os.close(reader)
     assert json.loads(done.stdout) == json.loads((tmp_path / "run" / "summary.json").read_text())
-    assert shlex.join(solve).replace("'", "&#39;") in (tmp_path / "run" / "report.html").read_text()
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert shlex.join(solve).replace("'", "&#39;") in page and 'alt="Answer"' in page
     assert command(*solve, "--force").returncode == 0
     assert not (tmp_path / "run" / "report.html").exists()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from relaxmpi.model.conversions import KINDS
 from relaxmpi.rules.probability import consistency
-from relaxmpi.rules.processor import Node, difference
+from relaxmpi.rules.processor import Node, difference, kind_of
 from relaxmpi.rules.rule import NodeFunction, is_built_in, keyword_defaults, place_of
 from relaxmpi.vector.code import Value
 from relaxmpi.vector.labels import Vector
@@ -15,7 +15,12 @@ from relaxmpi.vector.sets import LabelSet
 
 
 def _call(function: NodeFunction, node: Node) -> Value:
-    return function(node, **{name: node.parameter(name) for name in keyword_defaults(function)})
+    node.code.careful = not is_built_in(function)
+    try:
+        value = function(node, **{name: node.parameter(name) for name in keyword_defaults(function)})
+        return node.checked(value, place_of(function, last_line=True)) if kind_of(value) == "a label" else value
+    finally:
+        node.code.careful = False
 
 
 def _write_returned(node: Node, field: str, value: Value, function: NodeFunction | None) -> None:

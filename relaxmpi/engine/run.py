@@ -195,7 +195,7 @@ class Run:
     def _derived(self, row: Row) -> Row:
         if unmet := [name for name in row if name.startswith(UNMET) and row[name]]:
             with self.world.together():
-                raise InputError(f"rule {self.rule.name}: {unmet[0].removeprefix(UNMET)}; {row[unmet[0]]} nodes fail")
+                raise InputError(f"rule {self.rule.name}: {unmet[0].removeprefix(UNMET)}")
         for name in [name for name in row if name.startswith(MEAN)]:
             row[name.removeprefix(MEAN)] = row.pop(name) / max(self.problem.num_nodes, 1)
         if "known" in row:

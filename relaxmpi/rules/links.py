@@ -24,6 +24,9 @@ class Links(Generic[Link]):
         """For sending and recording. To carry a value from one edge to the next, use a fold."""
         return self._links()
 
+    def __len__(self) -> int:
+        raise TypeError("a node's edges are not a list: use node.edges.count, or a fold such as node.edges.sum(...)")
+
     @property
     def count(self) -> Value:
         return self._count()

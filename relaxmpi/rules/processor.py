@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+import traceback
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, Self
@@ -93,7 +94,7 @@ class Node:
     def unary_at(self, label: Value) -> Value:
         if self.lanes.group > 1:
             raise CannotPack
-        entry = self.code[self.prefix + "unary"].load(self.site.own * self.num_labels + label)
+        entry = self.code[self.prefix + "unary"].load(self.site.own * self.num_labels + self.checked(label))
         return self._as_form(entry.astype(self.dtype))
 
     def _as_form(self, values: Value) -> Value:
@@ -226,6 +227,22 @@ class Node:
         """On measured rounds and at the start, end the run with an error unless the condition holds."""
         self.count(UNMET + message, ~condition)
 
+    def checked(self, label: Value, place: str | None = None) -> Value:
+        """A label from a user's function, kept inside the tables. One that was not ends the run with an error."""
+        if not self.code.careful:
+            return label
+        if kind_of(label) != "a label":
+            raise TypeError(f"a label is needed here, not {kind_of(label)}")
+        if place is None:
+            caller = next(
+                f for f, _ in traceback.walk_stack(None) if not f.f_globals["__name__"].startswith("relaxmpi.")
+            )
+            place = f"{caller.f_code.co_filename}, line {caller.f_lineno}"
+        label = self.code.lift(label, INT)
+        inside = (label >= 0) & (label < self.num_labels)
+        self.records.count(f"{UNMET}{place}: a label must be 0 to {self.num_labels - 1}", ~inside)
+        return where(inside, label, 0)
+
     def parameter(self, name: str) -> Value:
         return self.code.once(("parameter", name, self.dtype), lambda: self.code[f"param.{name}"].astype(self.dtype))
 
@@ -299,12 +316,10 @@ class Edge:
 
     def given(self, label: Value) -> Value:
         """The weighted entries for each of this node's labels when the neighbour has `label`."""
-        if isinstance(label, Vector | LabelSet):
-            raise TypeError(f"given takes one label, not {kind_of(label)}")
-        return self._table(MIN_SUM, self.port.side).column(label)
+        return self._table(MIN_SUM, self.port.side).column(self.node.checked(label))
 
     def entry(self, own: Value, other: Value) -> Value:
-        return self._table(MIN_SUM, self.port.side).entry(own, other)
+        return self._table(MIN_SUM, self.port.side).entry(self.node.checked(own), self.node.checked(other))
 
     def _message_row(self, sender: Value) -> Value:
         if self.node.build.messages is None:

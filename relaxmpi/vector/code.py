@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,16 +42,31 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Reg, Value], Valu
             left, right = left.astype(self.code.real), right.astype(self.code.real)
         elif left.dtype == BOOL and name not in ("and", "or", "xor"):
             left, right = left.astype(INT), right.astype(INT)
+        if self.code.careful and name in ("floordiv", "mod") and left.dtype.kind == "i":
+            return _floored(left, right)[name == "mod"]
         return self.code.binary(name, left, right)
 
     return apply
+
+
+def _floored(left: Value, right: Value) -> tuple[Value, Value]:
+    """Python's divmod, and NumPy's zeros for a divisor of 0. The machine rounds toward 0, and traps."""
+    code, defined = left.code, right != 0
+    left, right = left * defined, right + ~defined
+    quotient, rest = (code.binary(name, left, right) for name in ("floordiv", "mod"))
+    overshot = (rest != 0) & ((rest ^ right) < 0)
+    return quotient - overshot, rest + right * overshot
+
+
+def _ufuncs() -> Any:
+    """That module is built on this one."""
+    return import_module("relaxmpi.vector.ufuncs")
 
 
 class Operators:
     """Python's operators, each sent to the function that `define` makes for its name."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # NumPy scalars defer to these operators
 
     @classmethod
     def define(cls, make: Callable[[str, bool], Any]) -> None:
@@ -63,10 +79,26 @@ class Operators:
     def __neg__(self: Value) -> Value:
         return self * -1
 
-    def __pow__(self: Value, exponent: Value) -> Value:
-        if not isinstance(exponent, int) or exponent < 1:
-            raise TypeError("** takes a fixed whole exponent of 1 or more; write exp(y * log(x)) for others")
-        return self if exponent == 1 else self * self ** (exponent - 1)
+    def __pow__(self, exponent: Value) -> Value:
+        return _ufuncs().power(self, exponent)
+
+    def __rpow__(self, base: Value) -> Value:
+        return _ufuncs().power(base, self)
+
+    def __matmul__(self, other: Value) -> Value:
+        return _ufuncs().matrix_product(self, other)
+
+    def __rmatmul__(self, other: Value) -> Value:
+        return _ufuncs().matrix_product(other, self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value, **keywords: Any) -> Value:
+        return _ufuncs().apply_ufunc(ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Any, _: Any, inputs: Any, keywords: Any) -> Value:
+        return _ufuncs().apply_function(function.__name__, inputs, keywords)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("a rule's values are not NumPy arrays: use the functions of relaxmpi.ops")
 
     def __bool__(self) -> bool:
         raise TypeError("a rule cannot branch on a value (if, and, or, min, max): use where, &, |, minimum, maximum")
@@ -144,6 +176,7 @@ class Code(ABC):
         self.arguments = dict(arguments)
         self.outputs: dict[str, Any] = {}
         self.real = real  # the type that Python floats and integer quotients take
+        self.careful = False  # a user's function is being traced, so no value may crash the process
         self.written: set[str] = set()
         self.heard: set[str] = set()  # arrays read at a neighbour's row
         self._hoisted: dict[Hashable, Any] = {}

@@ -178,6 +178,9 @@ class Vector(Operators):
         for label in range(len(self)):
             yield self[label] if memory is None else memory.load(label, volatile=True)
 
+    def __setitem__(self, label: Value, value: Value) -> None:
+        raise TypeError("a label vector cannot be changed: write where(node.labels == label, value, vector)")
+
     def __getattr__(self, name: str) -> Value:
         raise AttributeError(f"a label vector has no .{name}: use total, largest, argmax and the rest of relaxmpi.ops")
 
@@ -186,7 +189,9 @@ class Vector(Operators):
         if not isinstance(label, int | Reg):
             raise TypeError("a label vector is indexed by one label")
         if isinstance(label, int):
-            chunk, lane = divmod(range(lanes.labels)[label], lanes.span)
+            if not -lanes.labels <= label < lanes.labels:
+                raise IndexError(f"there is no label {label} among {lanes.labels}")
+            chunk, lane = divmod(label % lanes.labels, lanes.span)
             if lanes.group == 1:
                 return self.code.extract(self.chunks[chunk], lane)
             picks = [position - position % lanes.span + lane for position in range(lanes.width)]
@@ -197,11 +202,25 @@ class Vector(Operators):
         )
 
 
+def constant_like(vector: Vector, values: Any) -> Value:
+    """Fixed numbers, one per label, as a vector."""
+    given, lanes = np.asarray(values), vector.lanes
+    if given.shape != (lanes.labels,) or given.dtype.kind not in "biuf":
+        raise TypeError(f"an array beside a label vector needs {lanes.labels} numbers, not shape {given.shape}")
+    dtype = BOOL if given.dtype == BOOL else vector.code.real
+    chunks = (given.take(lanes.labels_in(chunk), mode="clip").tolist() for chunk in range(lanes.chunks))
+    return Vector(lanes, [vector.code.constant(chunk, dtype) for chunk in chunks])
+
+
 def each(function: Callable[..., Value], *values: Value) -> Value:
     """Apply a function of registers to every chunk of the vectors among `values`."""
     vector = next((value for value in values if isinstance(value, Vector)), None)
     if vector is None:
         return function(*values)
+    values = tuple(
+        constant_like(vector, v) if isinstance(v, list | tuple) or (isinstance(v, np.ndarray) and v.ndim) else v
+        for v in values
+    )
     columns = [value.chunks if isinstance(value, Vector) else [value] * len(vector.chunks) for value in values]
     return Vector(vector.lanes, [function(*row) for row in zip(*columns, strict=True)])
 

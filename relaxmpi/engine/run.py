@@ -78,7 +78,8 @@ class Run:
         self.sound = True  # the state follows from this problem alone, so an empty set proves something
         self.stop_reason: str | None = None
         # An overlapped test is read a round late. If it says stop, one more round is measured, and is the last.
-        self.overlaps = self.measure_every is None and problem.num_nodes * problem.num_labels > history.OVERLAPPED
+        may_lag = (self.measure_every or 32) > 2 and self.criteria.keep == "last" and options.hardware is None
+        self.overlaps = may_lag and problem.num_nodes * problem.num_labels > history.OVERLAPPED
         self.awaited: Callable[[], Row] | None = None
         self.closing: str | None = None
         self._failure: Exception | None = None  # of `progress` on rank 0, told to the others by the next reduction

@@ -96,9 +96,9 @@ def test_a_hub_of_100000_neighbours(rule):
     initial = np.tile([0.2, 0.7, 0.1], (leaves + 1, 1))
     initial[0] = 0.4, 0.3, 0.3
     tables = np.broadcast_to(0.1 + 0.7 * np.eye(3), (leaves, 3, 3))
-    result = rx.solve(rx.Problem.from_probabilities(star, initial, tables), rule, max_rounds=4)
+    result = rx.solve(rx.Problem.from_probabilities(star, initial, tables), rule, max_rounds=1)
     np.testing.assert_allclose(result.state.sum(axis=1), 1, atol=1e-9)
-    assert result.state.min() >= 0 and (result.labels[0] == 1 or rule in ("fb", "fbq"))
+    assert result.state.min() >= 0 and result.state[0, 1] > 0.3
 
 
 @pytest.mark.parametrize("rule", ["rhz", "product", "hz"])

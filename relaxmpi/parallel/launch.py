@@ -36,6 +36,13 @@ __all__ = ["call_on_ranks", "find_mpiexec", "launcher", "run_python", "usable_co
 
 def find_mpiexec() -> str | None:
     """mpi4py prefers the Python environment's own library, so its launcher comes first too."""
+    if chosen := os.environ.get("RELAXMPI_MPIEXEC"):
+        return shutil.which(chosen)
+    if {"MPI4PY_LIBMPI", "MPI4PY_MPIABI"} & os.environ.keys():  # the user has passed over that library
+        own = Path(sysconfig.get_path("scripts"))
+        others = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != own)
+        if found := shutil.which("mpiexec", path=others):
+            return found
     return shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
 
 

@@ -1,7 +1,6 @@
 """Solves large problems from files on 1 and 4 ranks, and compares the ranks' peak memory and the labels.
 
-The run on 4 ranks is paused at a checkpoint and resumed, and the peaks include that. The default sizes need 9 GB of
-memory and 10 GB of disk in TMPDIR.
+The default sizes need 9 GB of memory, and 10 GB of disk in TMPDIR.
 """
 
 import argparse
@@ -63,10 +62,14 @@ def peak(ranks, *arguments, status=0):
         return max(int(path.read_text()) for path in Path(peaks).iterdir()) * 1024 / 1e6
 
 
-def compare(problem, rule, folder):
-    line = ["solve", problem, "--rule", rule, "--max-rounds", 3, "--tol", "none", "--out"]
-    alone = peak(1, *line, folder / "one")
-    shared = max(peak(4, *line, folder / "four", "--wall-time", 0, status=75), peak(4, "resume", folder / "four"))
+def compare(problem, rule, rounds, paused, folder):
+    def run(ranks, out):
+        line = ["solve", problem, "--rule", rule, "--max-rounds", rounds, "--out", out]
+        if paused:
+            return max(peak(ranks, *line, "--wall-time", 0, status=75), peak(ranks, "resume", out))
+        return peak(ranks, *line)
+
+    alone, shared = run(1, folder / "one"), run(4, folder / "four")
     energies = {json.loads((folder / run / "summary.json").read_text())["energy"] for run in ("one", "four")}
     same = len(energies) == 1 and filecmp.cmp(folder / "one/labels.npy", folder / "four/labels.npy", shallow=False)
     return alone, shared, same
@@ -75,7 +78,9 @@ def compare(problem, rule, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
-    parser.add_argument("--rules", nargs="+", default=["trws", "rhz"])
+    parser.add_argument("--rules", nargs="+", default=["auto", "rhz"])
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--paused", action="store_true", help="pause each run at a checkpoint, and resume it")
     parser.add_argument("--share", type=float, default=1, help="of 10^8 nodes for the lattice and 10^7 for the others")
     arguments, failed = parser.parse_args(), False
     print("| problem | rule | 1 rank | largest of 4 ranks | limit | same bits |\n" + "| --- " * 6 + "|")
@@ -84,7 +89,7 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             random_costs(GRAPHS[kind](nodes)).save(problem := Path(scratch, "problem"))
             for rule in arguments.rules:
-                alone, shared, same = compare(problem, rule, Path(scratch, rule))
+                alone, shared, same = compare(problem, rule, arguments.rounds, arguments.paused, Path(scratch, rule))
                 limit = 0.35 * alone + 300
                 figures = " | ".join(f"{size:,.0f} MB" for size in (alone, shared, limit))
                 print(f"| {kind}, {nodes:,} nodes | {rule} | {figures} | {'yes' if same else 'NO'} |", flush=True)

@@ -15,6 +15,8 @@ from relaxmpi.solvers.network import (
     FACTOR,
     NODE,
     OFFSET,
+    OTHER,
+    OTHER_STRIDE,
     STRIDE,
     Ids,
     Network,
@@ -62,12 +64,26 @@ def field_of(network: Network, labels: Ids, penalty: float) -> Reals:
 
 
 @native
+def _shift(field: Reals, node: int, label: int, before: float, after: float, weight: float, penalty: float) -> None:
+    lost, gained = penalty if before == math.inf else before * weight, penalty if after == math.inf else after * weight
+    field[np.uint64(node), np.uint64(label)] += gained - lost
+
+
+@native
 def _move(tables: Tables, node: int, label: int, labels: Ids, field: Reals, penalty: float) -> int:
     """Returns the work done."""
     entries, weights, firsts, members, starts, ports = tables
     work, m = 0, field.shape[1]
     for port in range(starts[node], starts[node + 1]):
-        factor, position = ports[port, FACTOR], ports[port, OFFSET]
+        factor, position, other = ports[port, FACTOR], ports[port, OFFSET], ports[port, OTHER]
+        if other >= 0:
+            stride, step, weight = ports[port, STRIDE], ports[port, OTHER_STRIDE], weights[factor]
+            old, new = position + labels[node] * stride, position + label * stride
+            for theirs in range(m):
+                before, after = entries[np.uint64(old + theirs * step)], entries[np.uint64(new + theirs * step)]
+                _shift(field, other, theirs, before, after, weight, penalty)
+            work += m + 2
+            continue
         for seat in range(firsts[factor], firsts[factor + 1]):
             position += labels[members[seat, NODE]] * members[seat, STRIDE]
         shift, weight = (label - labels[node]) * ports[port, STRIDE], weights[factor]
@@ -76,11 +92,8 @@ def _move(tables: Tables, node: int, label: int, labels: Ids, field: Reals, pena
             if other != node:
                 start, work = position - labels[other] * stride, work + m + 4
                 for theirs in range(m):
-                    old, new = entries[start + theirs * stride], entries[start + theirs * stride + shift]
-                    if old != new:
-                        field[other, theirs] += (penalty if new == math.inf else new * weight) - (
-                            penalty if old == math.inf else old * weight
-                        )
+                    before, after = entries[start + theirs * stride], entries[start + theirs * stride + shift]
+                    _shift(field, other, theirs, before, after, weight, penalty)
     labels[node] = label
     return work
 

@@ -1,0 +1,187 @@
+"""Rules auto and anneal on energies, and their parts, against brute force and known optima."""
+
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import relaxmpi as rx
+from brute_force import ALL, M, N, slow_cycle, small_problem
+from relaxmpi.solvers import auto, fusion
+from relaxmpi.solvers.local_search import stream
+from relaxmpi.solvers.moves import fused, tree_moves
+from relaxmpi.solvers.network import Network
+from support import assert_same_bits, mpirun, random_graph
+
+
+@pytest.fixture
+def no_elimination(monkeypatch):
+    monkeypatch.setattr(auto, "elimination_order", lambda *_: None)
+
+
+def frustrated(nodes, seed=0):
+    """Too wide for elimination, and with a loose bound."""
+    graph, rng = random_graph(nodes, 5 * nodes, seed), np.random.default_rng(seed)
+    tables = rng.random((graph.num_edges, M, M))
+    return rx.Problem.from_costs(graph, rng.random((nodes, M)), tables, np.ones(graph.num_edges))
+
+
+def picture(shape=(40, 50), weight=3, offset=0):
+    unary = np.random.default_rng(0).integers(0, 12, (*shape, M))
+    return rx.Problem.from_costs(rx.Lattice(shape), unary + offset, rx.Potts(weight))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_default_proves_small_problems(seed):
+    problem, energies = small_problem(seed, triples=seed % 2 * 2)
+    result = rx.solve(problem)
+    assert (result.energy, result.lower_bound, problem.energy(result.labels)) == (energies.min(),) * 3
+    assert (result.stop_reason, result.rule) == ("optimal" if energies.min() < math.inf else "infeasible", "exact")
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.usefixtures("no_elimination")
+def test_without_elimination_the_optimum_is_found_and_claims_are_true(seed):
+    problem, energies = small_problem(seed, triples=seed % 2 * 2)
+    result = rx.solve(problem)
+    assert result.lower_bound <= result.energy == energies.min() == problem.energy(result.labels)
+    assert (result.stop_reason in ("optimal", "infeasible")) == (result.lower_bound == result.energy)
+    assert (result.stop_reason == "infeasible") == (energies.min() == math.inf)
+
+
+@pytest.mark.parametrize("seed", range(1, 80, 2))
+def test_the_bound_on_hyperedges_is_valid_in_every_round(seed):
+    problem, energies = small_problem(seed, triples=2)
+    bounds = rx.solve(problem, rx.rules.trws(boost=seed % 3 * 0.1), max_rounds=12, tol=None).history["lower_bound"]
+    assert (bounds[1:] <= energies.min() + 1e-9).all()
+
+
+def test_the_bound_is_tight_on_a_tree_of_hyperedges():
+    rng = np.random.default_rng(0)
+    hyperedges = [([[2, 0, 1], [3, 2, 4]], rng.random((2, M, M, M)), [1.0, 2.0])]
+    problem = rx.Problem.from_costs(
+        rx.Graph([(5, 4)]), rng.random((N, M)), rng.random((1, M, M)), [1.0], hyperedges=hyperedges
+    )
+    result = rx.solve(problem, "trws", max_rounds=100, tol=None)
+    assert result.lower_bound == pytest.approx(min(map(problem.energy, ALL)))
+    assert result.energy == pytest.approx(result.lower_bound)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_moves_never_lose(seed):
+    problem, energies = small_problem(seed, triples=seed % 2 * 2)
+    network, rng = Network(problem), np.random.default_rng(seed)
+    for one, other in rng.choice(np.flatnonzero(energies < math.inf), (10, 2)) if energies.min() < math.inf else ():
+        assert problem.energy(fused(network, ALL[one], ALL[other])) <= min(energies[[one, other]])
+        assert problem.energy(tree_moves(network, ALL[one], np.zeros(2), 1e6, stream(seed))[0]) <= energies[one]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tree_move_solves_a_forest(seed):
+    problem, energies = small_problem(seed, forest=True)
+    moved, _ = tree_moves(Network(problem), ALL[energies.argmax()], np.zeros(1), 1e6, stream(seed))
+    assert problem.energy(moved) == energies.min()
+
+
+@pytest.mark.parametrize("lattice", [rx.Lattice((5, 7), 8), rx.Lattice((3, 4, 5), periodic=(True, False, True))], ids=str)
+def test_regions_of_a_lattice_are_its_connected_components(lattice):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        ids = np.flatnonzero(rng.random(lattice.num_nodes) < 0.3)
+        saved = dict(zip(ids.tolist(), rng.normal(size=len(ids)), strict=True))
+        regions = nx.connected_components(lattice.to_networkx().subgraph(saved))
+        expected = sorted(node for region in regions if sum(saved[node] for node in region) > 0 for node in region)
+        gains = np.column_stack([np.zeros(len(ids)), list(saved.values())])
+        assert ids[fusion.gaining(lattice, ids, gains)].tolist() == expected
+
+
+@pytest.mark.parametrize("by_region", [True, False])
+def test_the_energy_never_rises_and_beats_trws(monkeypatch, by_region):
+    monkeypatch.setattr(fusion, "REGION_NODES", 10**6 * by_region)
+    problem = picture()
+    result = rx.solve(problem, rx.rules.auto(effort=0))
+    plain = rx.solve(problem, "trws", max_rounds=32, tol=None, measure_every=4)
+    energies = result.history["energy"][~np.isnan(result.history["energy"])]
+    assert (np.diff(energies) <= 0).all()
+    assert plain.lower_bound <= result.lower_bound <= result.energy == problem.energy(result.labels)
+    assert result.energy <= np.nanmin(plain.history["energy"]) - by_region
+    assert len(result.history["round"]) == result.rounds + 1
+
+
+def test_a_wide_gap_is_annealed_on_all_ranks(monkeypatch):
+    monkeypatch.setattr(auto, "_SMALL", 0)
+    problem = frustrated(400)
+    result = rx.solve(problem)
+    assert (result.details["plan"], result.stop_reason) == ("trws, icm, anneal", "converged")
+    assert result.lower_bound < result.energy < result.details["stages"][1]["energy"]
+    assert result.energy == pytest.approx(problem.energy(result.labels))
+    assert "serial" not in result.details
+
+
+def test_limits_and_starts_are_honoured():
+    problem, seen = frustrated(300), []
+    short = rx.solve(problem, max_rounds=10, progress=seen.append)
+    assert (short.rounds, short.stop_reason, seen[-1]["round"]) == (10, "max_rounds", 10)
+    assert rx.solve(problem, time_limit=0).stop_reason == "time_limit"
+    assert_same_bits(rx.solve(problem, max_rounds=7, tol=None), rx.solve(problem, "trws", max_rounds=7, tol=None))
+    assert_same_bits(rx.solve(problem, max_rounds=8, init=rx.solve(problem, max_rounds=8)), rx.solve(problem, max_rounds=16))
+    good = rx.solve(problem, "anneal")
+    assert rx.solve(problem, init=good.labels, max_rounds=5).energy <= good.energy < short.energy
+
+
+def test_anneal():
+    problem = frustrated(300)
+    result, greedy = rx.solve(problem, "anneal"), rx.solve(problem, "icm")
+    assert result.energy < 0.98 * greedy.energy
+    assert (result.rule, rx.solve(problem, "icm", init=result.labels).rounds) == ("anneal", 0)
+    assert rx.solve(problem, "anneal", seed=1).labels.tolist() != result.labels.tolist()
+    assert rx.solve(problem, "anneal", max_rounds=30).rounds <= 30
+    scaled = problem.replace(unary=1024 * problem.unary, weights=np.full(problem.graph.num_edges, 1024.0))
+    assert rx.solve(scaled, "anneal").energy == pytest.approx(1024 * result.energy, rel=0.01)
+    with pytest.raises(rx.InputError, match="temperature of rule anneal"):
+        rx.solve(problem, rx.rules.anneal(temperature=-1))
+
+
+def coloring(nodes, edges):
+    return rx.apps.coloring_problem(random_graph(nodes, edges), M)
+
+
+def check_on_ranks():
+    from relaxmpi.parallel.world import World
+
+    tree = rx.Graph([(node, node // 2) for node in range(1, 1500)])
+    on_tree = rx.Problem.from_costs(tree, np.random.default_rng(0).integers(0, 2, (1500, M)), rx.Potts(-1))
+    problems = [picture(), frustrated(300), small_problem(1, triples=2)[0], on_tree, coloring(60, 120), slow_cycle(40)]
+    cases = [(problem, rx.rules.auto(effort=0.02)) for problem in problems]
+    cases += [(problems[1], "anneal"), (problems[2], "trws"), (problems[2], "bp"), (on_tree, "viterbi")]
+    for small, regions in ((auto._SMALL, fusion.REGION_NODES), (0, 0)):
+        auto._SMALL, fusion.REGION_NODES = small, regions
+        for problem, rule in cases if small else cases[:2]:
+            alone, apart = rx.solve(problem, rule, comm=World()), rx.solve(problem, rule, gather=False)
+            assert_same_bits(rx.solve(problem, rule), alone)
+            assert (apart.energy, apart.lower_bound, apart.rounds) == (alone.energy, alone.lower_bound, alone.rounds)
+
+
+def test_same_bits_on_three_ranks():
+    done = mpirun(3, __file__, PYTHONPATH="tests:.")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("last_round", [44, 120])
+def test_a_killed_plan_resumes_to_the_same_bits(tmp_path, monkeypatch, last_round):
+    monkeypatch.setattr(auto, "_SMALL", 0)
+    problem = frustrated(300)
+
+    def interrupt(row):
+        if row["round"] >= last_round:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rx.solve(problem, checkpoint=tmp_path, checkpoint_every=19, progress=interrupt)
+    assert list((tmp_path / "checkpoint").glob("run-*"))
+    assert_same_bits(rx.resume(tmp_path), rx.solve(problem))
+
+
+if __name__ == "__main__":
+    check_on_ranks()

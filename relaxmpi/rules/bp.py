@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from relaxmpi.rules.processor import Edge, Node
-from relaxmpi.rules.rule import Rule, Step
+from relaxmpi.rules.rule import Row, Rule, Step
 from relaxmpi.rules.trws import less, lowered
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import Value
@@ -75,6 +76,12 @@ def _most_probable(node: Node) -> Value:
     return label
 
 
+def _settled(rows: Sequence[Row], tol: float) -> str | None:
+    """Where all costs are tiny, so is every change, and `tol` is taken relative to the largest."""
+    changes = [row["change"] for row in rows if row.get("change", INFINITY) < INFINITY]
+    return "converged" if rows[-1]["change"] <= tol * min(1.0, max(changes, default=0.0)) else None
+
+
 @dataclass(frozen=True)
 class BeliefPropagation(Rule):
     """The state is each label's cost above the best, or with `marginals=True` its probability under exp(-energy)."""
@@ -94,5 +101,6 @@ bp = BeliefPropagation(
     messages="port",
     hyperedges=True,
     limits={"damping": (0, 0.99), "marginals": (0, 1)},
+    settled=_settled,
     max_rounds=500,
 )

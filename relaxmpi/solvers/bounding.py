@@ -6,13 +6,14 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.engine.run import Run
-from relaxmpi.model.problem import Problem
+from relaxmpi.rules.control import Control
 from relaxmpi.rules.rule import Row, Rule
 from relaxmpi.rules.trws import gap_is_closed, trws
 from relaxmpi.solvers.fusion import fuse
@@ -36,23 +37,23 @@ def _is_whole(values: NDArray[Any]) -> bool:
     return flat.dtype.kind != "f" or all((part == np.floor(part)).all() for part in parts)
 
 
-class Bounding:
+class Bounding(Control):
     """One run's control. The best labeling so far lives in the rule's state, so checkpoints and `init` keep it."""
 
     def __init__(self, seek_proof: bool) -> None:
         self.seek_proof = seek_proof
-        self.run: Run | None = None
-        self._whole: bool | None = None
 
     def rule(self) -> Rule:
         return replace(trws, control=self, settled=self._settled, max_rounds=32 * _PHASE)
 
-    def prepare(self, problem: Problem) -> Problem:
-        return problem
+    def start(self, run: Run) -> None:
+        arrays, world, as_given = run.machine.arguments.values, run.world, run.problem.form == "costs"
+        costs = [array for name, array in arrays.items() if name.startswith(("cost.", "weights"))]
+        self._costs_are_whole = cache(lambda: world.reduce(as_given and all(map(_is_whole, costs)), min))
 
     @contextmanager
     def around_round(self, run: Run) -> Iterator[None]:
-        self.run, tally, (phase, turn) = run, run.machine.tally, divmod(run.round - 1, _PHASE)
+        tally, (phase, turn) = run.machine.tally, divmod(run.round - 1, _PHASE)
         boost = float(np.interp(turn, (0, _PHASE - 1), _BOOSTS)) if phase in _BOOSTED_PHASES else 0.0
         run.machine.arguments["param.boost"] = boost
         yield
@@ -60,15 +61,6 @@ class Bounding:
             if boost:
                 tally.take(_BOUND)  # valid, but too loose to show
             fuse(run)
-
-    def _costs_are_whole(self) -> bool:
-        """Collective."""
-        assert self.run is not None
-        if self._whole is None:
-            values = self.run.machine.arguments.values
-            costs = (array for name, array in values.items() if name.startswith(("cost.", "weights")))
-            self._whole = self.run.world.reduce(self.run.problem.form == "costs" and all(map(_is_whole, costs)), min)
-        return self._whole
 
     def proves(self, energy: float, bound: float) -> bool:
         """Collective. With whole costs, no energy lies between two whole numbers."""

@@ -102,7 +102,7 @@ class Trail:
             kept,
             rounds=kept.rounds + found.rounds,
             history=_joined_history(kept, found),
-            measurements=_joined_measurements(kept.measurements, found.measurements),
+            measurements=joined_measurements(kept.measurements, found.measurements),
         )
 
     def finish(self, stop_reason: str, **changes: Any) -> Result:
@@ -131,7 +131,7 @@ def _joined_history(first: Result, second: Result) -> dict[str, Any]:
     return joined | {"round": np.arange(first.rounds + second.rounds + 1)}
 
 
-def _joined_measurements(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+def joined_measurements(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     time = {
         phase: entry | {"seconds": entry["seconds"] + second["time"][phase]["seconds"]}
         for phase, entry in first["time"].items()

@@ -24,7 +24,7 @@ from relaxmpi.solvers.stages import plain_options, proved
 def is_forest(problem: Problem) -> bool:
     """A repeated edge counts as a cycle."""
     graph = problem.graph
-    if problem.hyperedges or graph.num_edges >= graph.num_nodes:
+    if problem.hyperedges or graph.num_edges >= max(graph.num_nodes, 1):
         return False
     return graph.num_edges == graph.num_nodes - len(np.unique(orders_of(graph).traversal[1]))
 

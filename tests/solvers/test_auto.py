@@ -84,7 +84,9 @@ def test_a_tree_move_solves_a_forest(seed):
     assert problem.energy(moved) == energies.min()
 
 
-@pytest.mark.parametrize("lattice", [rx.Lattice((5, 7), 8), rx.Lattice((3, 4, 5), periodic=(True, False, True))], ids=str)
+@pytest.mark.parametrize(
+    "lattice", [rx.Lattice((5, 7), 8), rx.Lattice((3, 4, 5), periodic=(True, False, True))], ids=str
+)
 def test_regions_of_a_lattice_are_its_connected_components(lattice):
     rng = np.random.default_rng(0)
     for _ in range(10):
@@ -125,7 +127,9 @@ def test_limits_and_starts_are_honoured():
     assert (short.rounds, short.stop_reason, seen[-1]["round"]) == (10, "max_rounds", 10)
     assert rx.solve(problem, time_limit=0).stop_reason == "time_limit"
     assert_same_bits(rx.solve(problem, max_rounds=7, tol=None), rx.solve(problem, "trws", max_rounds=7, tol=None))
-    assert_same_bits(rx.solve(problem, max_rounds=8, init=rx.solve(problem, max_rounds=8)), rx.solve(problem, max_rounds=16))
+    assert_same_bits(
+        rx.solve(problem, max_rounds=8, init=rx.solve(problem, max_rounds=8)), rx.solve(problem, max_rounds=16)
+    )
     good = rx.solve(problem, "anneal")
     assert rx.solve(problem, init=good.labels, max_rounds=5).energy <= good.energy < short.energy
 

@@ -31,7 +31,9 @@ def small_network(seed, **shape):
 def consistent_sets(problem):
     """Generalised arc consistency, straight from its definition."""
     factors = list(zip(problem.graph.edges(), problem.pair.values, strict=True))
-    factors += [(nodes, g.tables[number]) for g in problem.hyperedges for nodes, number in zip(g.nodes, g.numbers, strict=True)]
+    factors += [
+        (nodes, g.tables[number]) for g in problem.hyperedges for nodes, number in zip(g.nodes, g.numbers, strict=True)
+    ]
     sets = problem.unary.copy()
     for _ in range(N * M):
         for nodes, table in factors:
@@ -165,7 +167,12 @@ def test_diamonds_examples():
     assert [constraints.order(relation) for relation in (first, second, parity)] == [2, 3, 4]
     network = constraints.network_projection(first, PATH)
     assert constraints.reconstruction(network) == constraints.closure(first, PATH)
-    assert [constraints.accepts(network, words) for words in (first, "bab", "bbb", second)] == [True, True, False, False]
+    assert [constraints.accepts(network, words) for words in (first, "bab", "bbb", second)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert {frozenset(edge) for edge in constraints.fine_graph(network).edges} == {
         frozenset({(node, a), (node + 1, b)}) for node, pairs in enumerate(("aa ba", "ab aa")) for a, b in pairs.split()
     }

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import relaxmpi as rx
-from brute_force import ALL, M, N, slow_cycle, small_problem
 from relaxmpi.solvers import auto, fusion
 from relaxmpi.solvers.local_search import stream
 from relaxmpi.solvers.moves import fused, tree_moves
 from relaxmpi.solvers.network import Network
+
+from brute_force import ALL, M, N, slow_cycle, small_problem
 from support import assert_same_bits, mpirun, random_graph
 
 

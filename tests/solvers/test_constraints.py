@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import relaxmpi as rx
-from brute_force import ALL, M, N, slow_cycle, small_problem
 from relaxmpi import constraints
 from relaxmpi.solvers import deciding
 from relaxmpi.solvers.local_search import Tabu, stream
 from relaxmpi.solvers.network import Network
+
+from brute_force import ALL, M, N, slow_cycle, small_problem
 from support import ROOT, command, data
 
 PATH, K3 = [(0, 1), (1, 2)], [(0, 1), (1, 2), (0, 2)]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import relaxmpi as rx
+
 from brute_force import ALL, M, N, small_problem
 
 

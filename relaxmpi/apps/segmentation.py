@@ -44,7 +44,7 @@ class _Stage(NamedTuple):
 
 
 _ANNEALING = (_Stage(gibbs(temperature=2, cooling=0.85), 20, 20), _Stage(icm, 50, 50))
-_MESSAGES = (_Stage(trws(boost=0.15), 12, 60),)
+_MESSAGES = (_Stage(trws, 12, 60),)
 _RAMP = (0.25, 0.45, 0.7, 1.0, 1.0)  # a full prior would wipe out a class before it has found its colour
 _UPDATES, _SETTLED = 4, 0.01
 

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import astuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relaxmpi.engine.clock import Clock
 from relaxmpi.engine.exchange import Exchange
 from relaxmpi.engine.inputs import Inputs
 from relaxmpi.engine.machine import Machine
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.outward import OutwardWiring
 from relaxmpi.engine.run import Run
+from relaxmpi.model.graph import Graph
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
-from relaxmpi.model.sources import Source
+from relaxmpi.model.sources import Source, block_shape
 from relaxmpi.model.tables import Potts
+from relaxmpi.parallel.blocks import BlockLayout
 from relaxmpi.parallel.layout import Layout
 from relaxmpi.parallel.spanning import lattice_tree, spanning_forests
+from relaxmpi.parallel.tree_blocks import TreeBlock
 from relaxmpi.parallel.wavefront import owners_in, wavefront
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
@@ -47,7 +55,7 @@ class _Traffic(Exchange):
 def _forest_model(problem: Problem, q: float | None, degree: int) -> tuple[Problem, Rule]:
     """The tables on a forest, and the pass that suits them. Nodes read their scores, so the node array is a blank."""
     graph, m = problem.graph, problem.num_labels
-    blank = Source(lambda ids: np.ones((len(ids), m), np.uint8), graph.shape, (m,), np.dtype(np.uint8), by_id=True)
+    blank = Source(lambda block: np.ones((*block_shape(block), m), np.uint8), graph.shape, (m,), np.dtype(np.uint8))
     if q is None:
         return problem.replace(unary=blank, label_counts=None), FOREST_PASS
     if q >= 1 or m == 1:
@@ -56,6 +64,23 @@ def _forest_model(problem: Problem, q: float | None, degree: int) -> tuple[Probl
     if beta * degree > _LOG_RANGE:
         return Problem.from_costs(graph, blank, Potts(beta)), FOREST_PASS
     return Problem.from_probabilities(graph, blank, Potts(beta), kind="ratio"), DIAGONAL_PASS
+
+
+def _lay_out(graph: Graph, chosen: tuple[str, ...] | int, seed: int, home: Layout, world: World) -> Iterator[Layout]:
+    """Collective. Only combs and staircases on blocks need no rank to hold the whole graph."""
+    owner, spanning = None, spanning_forests(graph, chosen if isinstance(chosen, int) else 0, seed)
+    for name in [None] * chosen if isinstance(chosen, int) else chosen:
+        if isinstance(home, BlockLayout) and name is not None and name != "spiral":
+            with world.together():
+                tree = TreeBlock(home, name, world.rank)
+            tree.wiring = OutwardWiring(*astuple(tree.wiring))
+            yield tree
+            continue
+        owner = owners_in(home, world) if owner is None else owner
+        with world.together():
+            forest = next(spanning) if name is None else lattice_tree(graph.shape, name)
+            listed = wavefront(graph, forest, home, owner, world)
+        yield listed
 
 
 class CombinationMachine(Machine):
@@ -69,35 +94,36 @@ class CombinationMachine(Machine):
         super().__init__(rule, inputs, layout, world, clock, options)
         layouts = self._layouts(rule, problem)
         degree = world.reduce(max(each.largest_degree for each in layouts), max)
-        most = max(each.local_nodes for each in layouts)
-        scratch = {name: aligned_zeros((most, m), inputs.dtype) for name in ("filtered", "state")}
         self.forests: list[Machine] = []
+        scratch: dict[str, NDArray[Any]] = {}  # one forest works at a time, so they share their fields
+
+        def shared(name: str, space: str, like: NDArray[Any]) -> NDArray[Any]:
+            key = f"{name} {like.shape[1:]}"
+            if key not in scratch:
+                scratch[key] = aligned_zeros((max(each.size(space) for each in layouts), *like.shape[1:]), like.dtype)
+            return scratch[key][: len(like)]
+
         for number, (forest, weight) in enumerate(zip(layouts, rule.weights, strict=True)):
             if weight == 0:
                 continue
             tables, passes = _forest_model(problem, None if rule.q is None else rule.q[number], degree)
             bound = Inputs(tables, passes, forest, world, "sweep", inputs.dtype)
+            evidence = shared("unary", "node", bound.arguments["unary"].astype(inputs.dtype, copy=False).reshape(-1, m))
             bound.arguments.update({"scores": self.arguments["state"], "mixture": self.arguments["mixture"]})
-            bound.arguments.update({"param.weight": weight, "unary": scratch["state"], "cost.unary": scratch["state"]})
-            self.forests.append(Machine(passes, bound, forest, world, clock, options))
-            for name, rows in scratch.items() if passes is DIAGONAL_PASS else ():  # one forest works at a time
-                self.forests[-1].arguments[name] = rows[: forest.local_nodes]
+            bound.arguments.update({"param.weight": weight, "unary": evidence, "cost.unary": evidence})
+            bound.arguments["first_forest"] = int(not self.forests)
+            machine = Machine(passes, bound, forest, world, clock, options)
+            bound.arguments.update({n: shared(n, space, bound.arguments[n]) for n, space in machine.spaces.items()})
+            self.forests.append(machine)
         self.exchange = traffic = _Traffic(layout, world, clock)
         traffic.parts = tuple(forest.exchange for forest in self.forests)
 
     def _layouts(self, rule: Combination, problem: Problem) -> list[Layout]:
         """The last are kept with the problem's layout, as tuning asks for them hundreds of times."""
-        graph, home, world, chosen = problem.graph, self.layout, self.world, rule.forests
-        key = (chosen, self.options.seed if isinstance(chosen, int) else None)
+        home, world = self.layout, self.world
+        key = (rule.forests, self.options.seed if isinstance(rule.forests, int) else None)
         if not world.reduce(_laid_out.get(home, [None])[0] == key, min):
-            owner = owners_in(home, world)
-            with world.together():
-                forests = (
-                    spanning_forests(graph, chosen, self.options.seed)
-                    if isinstance(chosen, int)
-                    else (lattice_tree(graph.shape, name) for name in chosen)
-                )
-                _laid_out[home] = key, [wavefront(graph, forest, home, owner, world) for forest in forests]
+            _laid_out[home] = key, list(_lay_out(problem.graph, rule.forests, self.options.seed, home, world))
         self.clock.charge("setup")
         return _laid_out[home][1]
 

@@ -34,7 +34,7 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
             if isinstance(wiring, ListWiring):
                 _visit_lists(code, body, lanes, wiring, build.backward)
             elif isinstance(wiring, BlockWiring):
-                _BlockVisitor(code, body, lanes, wiring, build).visit(schedule)
+                getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule)
 
         return Kernel(kernel, arguments, build.dtype)
 
@@ -71,7 +71,7 @@ def _list_site(code: Code, lanes: Lanes, wiring: ListWiring, row: Value) -> Site
     return Site(lanes, row, row, lambda: code["ids"].load(row), ports, count, wiring.hyperedge_sizes)
 
 
-class _BlockVisitor:
+class BlockVisitor:
     """Visits boxes of a lattice block. Nodes with the usual mask get their ports unrolled; the rest loop over bits."""
 
     def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: BlockWiring, build: Build) -> None:

@@ -19,12 +19,11 @@ from relaxmpi.vector.native import native
 
 Ids = NDArray[np.int64]
 LATTICE_TREES = ("hcomb", "vcomb", "stair", "antistair", "spiral")
-_BAND = 16  # rows that advance together: near in memory, yet one node need not wait for the one before it
 
 
 class Forest(NamedTuple):
     edges: Ids  # as the graph directs them
-    edge_ids: Ids
+    edge_ids: Ids  # ascending
     order: Ids  # every parent comes before its children
 
 
@@ -33,6 +32,7 @@ def has_lattice_trees(graph: Graph) -> bool:
 
 
 def _spiral(height: int, width: int, row: Any, column: Any) -> tuple[Any, Any, Any]:
+    """Each node's step to its parent, in rows and in columns, and its place on the way in."""
     ring = np.minimum(np.minimum(row, height - 1 - row), np.minimum(column, width - 1 - column))
     down, along, tall, wide = row - ring, column - ring, height - 2 * ring, width - 2 * ring
     sides = [down == 0, along == wide - 1, down == tall - 1]
@@ -40,32 +40,37 @@ def _spiral(height: int, width: int, row: Any, column: Any) -> tuple[Any, Any, A
     return np.select(sides, [0, -1, 0], 1), np.select(sides, [-1, 0, 1], 0), walked - tall * wide
 
 
-def _parent_steps(name: str, height: int, width: int) -> tuple[Any, Any, Any]:
-    """Each node's step to its parent in rows and in columns, and a key that is lower for a parent than its child."""
-    row, column = np.ogrid[:height, :width]
-    if name == "spiral":
-        return _spiral(height, width, row, column)
-    root = {"stair": (0, 0), "antistair": (0, width - 1)}.get(name, (height // 2, width // 2))
-    down, along = row - root[0], column - root[1]
+def tree_root(shape: Sequence[int], name: str) -> tuple[int, int]:
+    """Of a comb or a staircase."""
+    return {"stair": (0, 0), "antistair": (0, shape[1] - 1)}.get(name, (shape[0] // 2, shape[1] // 2))
+
+
+def parent_steps(name: str, shape: Sequence[int], row: Any, column: Any) -> tuple[Any, Any]:
+    """In a comb or a staircase, each node's step to its parent, in rows and in columns."""
+    down, along = (axis - root for axis, root in zip((row, column), tree_root(shape, name), strict=True))
     if name in ("hcomb", "vcomb"):
         sideways = along != 0 if name == "hcomb" else down == 0
     else:
         sideways = (down == 0) | ((along != 0) & ((down & 1 == 1) ^ (along & 1 == 1)))
-    longest = height + width
-    key = ((abs(down) // _BAND * 2 + (down < 0)) * 2 * longest + abs(down)) + ((along < 0) * longest + abs(along))
-    return -np.sign(down).astype(np.int8) * ~sideways, -np.sign(along).astype(np.int8) * sideways, key
+    return np.broadcast_arrays(-np.sign(down).astype("i1") * ~sideways, -np.sign(along).astype("i1") * sideways)
 
 
 def lattice_tree(shape: Sequence[int], name: str) -> Forest:
     height, width = shape
-    rows, columns, key = _parent_steps(name, height, width)
-    order = np.argsort(key.reshape(-1))
+    row, column = np.ogrid[:height, :width]
+    if name == "spiral":
+        rows, columns, key = _spiral(height, width, row, column)
+    else:
+        (rows, columns), root = parent_steps(name, shape, row, column), tree_root(shape, name)
+        key = abs(row - root[0]) * width + abs(column - root[1])
+    order = np.argsort(key.reshape(-1), kind="stable")
     children = order[1:]
-    rows, columns = (np.broadcast_to(step, shape).reshape(-1)[children] for step in (rows, columns))
-    parents = children + rows.astype(np.int64) * width + columns
-    first = np.minimum(parents, children)
+    rows, columns = (step.reshape(-1)[children].astype(np.int64) for step in (rows, columns))
+    first = children + np.minimum(rows * width + columns, 0)
     edge_ids = np.where(rows == 0, first - first // width, first + height * (width - 1))
-    return Forest(np.column_stack([first, np.maximum(parents, children)]), edge_ids, order)
+    ascending = np.argsort(edge_ids)
+    edges = np.column_stack([first, first + np.where(rows == 0, 1, width)])
+    return Forest(edges[ascending], edge_ids[ascending], order)
 
 
 @native

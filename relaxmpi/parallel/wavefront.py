@@ -36,7 +36,7 @@ def _share(graph: Graph, forest: Forest, owner: NDArray[Any], world: World) -> S
         ids, phases = np.flatnonzero(known), int(phase.max(initial=0)) + 1
         edges, edge_ids = (np.cumsum(known) - 1)[edges[touching]], edge_ids[touching]
         owner, phase, position = owner[ids], phase[ids], position[ids]
-    return Share(graph.shape, [0, graph.num_edges], phases, ids, owner, phase, position, edge_ids, edges, ())
+    return Share(graph.shape, graph.edge_starts, phases, ids, owner, phase, position, edge_ids, edges, ())
 
 
 def wavefront(graph: Graph, forest: Forest, home: Layout, owner: NDArray[Any], world: World) -> ListLayout:
@@ -45,9 +45,4 @@ def wavefront(graph: Graph, forest: Forest, home: Layout, owner: NDArray[Any], w
     rows: Ids = np.empty(math.prod(home.shape), np.uint32)
     rows[block_ids(home.block, home.shape)] = home.own(np.arange(home.local_nodes, dtype=np.uint32))
     layout.arguments["home_rows"] = rows[layout.block]
-    if graph.num_edges < 1 << 30:  # several forests are held at once, and their indices outweigh the scores
-        layout.edges, layout.edge_ids, layout.slot, layout.phase = (
-            array.astype(np.int32) for array in (layout.edges, layout.edge_ids, layout.slot, layout.phase)
-        )
-        layout.arguments |= {name: layout.arguments[name].astype(np.int32) for name in ("port_starts", "later_starts")}
     return layout

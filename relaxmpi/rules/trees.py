@@ -17,13 +17,22 @@ from relaxmpi.vector.ops import INFINITY, exp, log, maximum, normalize, total, w
 FLOOR = 1e-12
 
 
+def _home_row(node: Node) -> Value:
+    """Where the node keeps its scores."""
+    return node.code["home_rows"].index(node.site.row) if "home_rows" in node.code.arguments else node.site.row
+
+
 def _evidence(node: Node) -> Value:
-    return maximum(node.read("scores", node.code["home_rows"].index(node.site.row)), FLOOR)
+    return maximum(node.read("scores", _home_row(node)), FLOOR)
 
 
 def _contribute(node: Node, posterior: Value) -> Value:
-    row = node.code["home_rows"].index(node.site.row)
-    node.write("mixture", row, node.read("mixture", row) + node.parameter("weight") * posterior)
+    row = _home_row(node)
+    share = node.parameter("weight") * posterior
+    for _ in node.code.when(node.code["first_forest"] == 0):
+        node.write("mixture", row, node.read("mixture", row) + share)
+    for _ in node.code.when(node.code["first_forest"] != 0):
+        node.write("mixture", row, share)
     return posterior
 
 
@@ -74,9 +83,7 @@ def _start(node: Node, temper: Value = 1.0) -> Value:
 
 
 def _feed_back(node: Node) -> Value:
-    mixture = node["mixture"]
-    node.write("mixture", node.site.row, 0 * mixture)
-    return _floored(node, mixture)
+    return _floored(node, node["mixture"])
 
 
 def _settled(rows: Sequence[Row], tol: float) -> str | None:

@@ -21,6 +21,7 @@ _HOMES = {
     "Step": "rules.rule",
     "TruncatedLinear": "model.tables",
     "TruncatedQuadratic": "model.tables",
+    "cross_validate_acyclic": "solvers.validation",
     "estimate_coefficients": "solvers.coefficients",
     "generate": "model.generate",
     "load": "formats.problems",
@@ -32,6 +33,7 @@ _HOMES = {
     "solve": "solvers.solve",
     "steps": "solvers.solve",
     "write_report": "report.page",
+    "tune_acyclic": "solvers.validation",
 }
 _MODULES = ("apps", "constraints", "ops", "rules", "studies")
 __all__ = [*_HOMES, *_MODULES]

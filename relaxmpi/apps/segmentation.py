@@ -50,9 +50,10 @@ _UPDATES, _SETTLED = 4, 0.01
 
 
 def _stages(rule: Any, model: str) -> tuple[_Stage, ...]:
-    if rule == "anneal" or (rule in (None, "auto") and model != "contrast"):
-        return _ANNEALING
-    return _MESSAGES if rule in (None, "auto", "trws") else (_Stage(find(rule)),)
+    """A rule with parameters of its own runs as it is given."""
+    chosen = find("auto" if rule is None else rule)
+    usual = {"auto": _MESSAGES if model == "contrast" else _ANNEALING, "anneal": _ANNEALING, "trws": _MESSAGES}
+    return usual[chosen.name] if chosen.name in usual and chosen == find(chosen.name) else (_Stage(chosen),)
 
 
 @dataclass

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import astuple
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,6 +20,7 @@ from relaxmpi.engine.machine import Machine
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.outward import OutwardWiring
 from relaxmpi.engine.run import Run
+from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
@@ -32,6 +34,7 @@ from relaxmpi.parallel.wavefront import owners_in, wavefront
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.trees import DIAGONAL_PASS, FOREST_PASS, Combination
+from relaxmpi.vector.code import DType
 from relaxmpi.vector.kernel import aligned_zeros
 
 _LOG_RANGE = 56  # a product of messages that stays above exp(-56) is safe in float32, beside the floor
@@ -90,33 +93,34 @@ class CombinationMachine(Machine):
         assert isinstance(rule, Combination)
         problem, m = inputs.problem, inputs.problem.num_labels
         with world.together():
+            if options.hardware is not None:
+                raise InputError("rule acyclic sweeps several forests in a round, but hardware runs one local rule")
             inputs.arguments["mixture"] = aligned_zeros((layout.local_nodes, m), inputs.dtype)
         super().__init__(rule, inputs, layout, world, clock, options)
         layouts = self._layouts(rule, problem)
         degree = world.reduce(max(each.largest_degree for each in layouts), max)
-        self.forests: list[Machine] = []
-        scratch: dict[str, NDArray[Any]] = {}  # one forest works at a time, so they share their fields
+        self.parts: list[Machine] = []
 
-        def shared(name: str, space: str, like: NDArray[Any]) -> NDArray[Any]:
-            key = f"{name} {like.shape[1:]}"
-            if key not in scratch:
-                scratch[key] = aligned_zeros((max(each.size(space) for each in layouts), *like.shape[1:]), like.dtype)
-            return scratch[key][: len(like)]
+        @cache
+        def shared(name: str, space: str, row: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+            """One forest works at a time, so they share their fields."""
+            return aligned_zeros((max(each.size(space) for each in layouts), *row), dtype)
 
+        evidence = shared("unary", "node", (m,), inputs.dtype)
+        common = {"mixture": self.arguments["mixture"], "unary": evidence, "cost.unary": evidence}
         for number, (forest, weight) in enumerate(zip(layouts, rule.weights, strict=True)):
             if weight == 0:
                 continue
             tables, passes = _forest_model(problem, None if rule.q is None else rule.q[number], degree)
             bound = Inputs(tables, passes, forest, world, "sweep", inputs.dtype)
-            evidence = shared("unary", "node", bound.arguments["unary"].astype(inputs.dtype, copy=False).reshape(-1, m))
-            bound.arguments.update({"scores": self.arguments["state"], "mixture": self.arguments["mixture"]})
-            bound.arguments.update({"param.weight": weight, "unary": evidence, "cost.unary": evidence})
-            bound.arguments["first_forest"] = int(not self.forests)
-            machine = Machine(passes, bound, forest, world, clock, options)
-            bound.arguments.update({n: shared(n, space, bound.arguments[n]) for n, space in machine.spaces.items()})
-            self.forests.append(machine)
+            own = {"scores": self.arguments["state"], "param.weight": weight, "first_forest": int(not self.parts)}
+            bound.arguments.update(common | own)
+            self.parts.append(Machine(passes, bound, forest, world, clock, options))
+            for name, space in self.parts[-1].spaces.items():
+                like = bound.arguments[name]
+                bound.arguments[name] = shared(name, space, like.shape[1:], like.dtype)[: len(like)]
         self.exchange = traffic = _Traffic(layout, world, clock)
-        traffic.parts = tuple(forest.exchange for forest in self.forests)
+        traffic.parts = tuple(forest.exchange for forest in self.parts)
 
     def _layouts(self, rule: Combination, problem: Problem) -> list[Layout]:
         """The last are kept with the problem's layout, as tuning asks for them hundreds of times."""
@@ -128,7 +132,7 @@ class CombinationMachine(Machine):
         return _laid_out[home][1]
 
     def run_round(self, number: int, measuring: bool) -> None:
-        for forest in self.forests:
+        for forest in self.parts:
             forest.arguments["scores"] = self.arguments["state"]
             forest.exchange.bytes = forest.exchange.messages = 0
             forest.run_round(number, False)
@@ -143,6 +147,6 @@ class CombinationRun(Run):
 
     def result(self, *, snapshot: bool = False) -> Result:
         result = super().result(snapshot=snapshot)
-        phases = sum(2 * len(forest.layout.phases) for forest in self.machine.forests)
+        phases = sum(2 * len(forest.layout.phases) for forest in self.machine.parts)
         result.measurements["locality"]["phases_per_round"] += phases
         return result

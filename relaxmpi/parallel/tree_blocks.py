@@ -12,7 +12,7 @@ from relaxmpi.parallel.layout import Cut, Ids, Phase
 from relaxmpi.parallel.spanning import parent_steps, tree_root
 from relaxmpi.parallel.tiles import even_cuts, interval_of
 
-_BANDS_PER_STRIP, _LEAST_BAND = 8, 32  # rows that a rank does before the next rank can start
+_BANDS_PER_RANK, _NARROWEST_BAND = 8, 64  # the next rank starts once the first band is done
 
 
 class TreeBlock(BlockLayout):
@@ -23,10 +23,13 @@ class TreeBlock(BlockLayout):
         super().__init__(home.tiling, home.cuts, "sweep", rank)
 
     def _cells(self) -> list[Ids]:
-        strips, height = len(self.cuts[1]) - 1, self.shape[0]
-        bands = 1 if strips == 1 else max(1, min(_BANDS_PER_STRIP * strips, height // _LEAST_BAND))
-        rows = np.union1d(self.cuts[0], even_cuts(height, bands))
-        return [np.union1d(cuts, [root]) for cuts, root in zip((rows, self.cuts[1]), self.root, strict=True)]
+        """The axis with fewer ranks along it is cut into bands."""
+        cells, ranks = list(self.cuts), [len(cuts) - 1 for cuts in self.cuts]
+        if max(ranks) > 1:
+            axis = int(np.argmin(ranks))
+            bands = max(1, min(_BANDS_PER_RANK * max(ranks), self.shape[axis] // _NARROWEST_BAND))
+            cells[axis] = np.union1d(cells[axis], even_cuts(self.shape[axis], bands))
+        return [np.union1d(cuts, [root]) for cuts, root in zip(cells, self.root, strict=True)]
 
     def _phase(self, position: Any) -> Ids:
         by_axis = zip(self._cells(), position, self.root, strict=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from relaxmpi.engine.combination import CombinationRun
 from relaxmpi.engine.options import Options
 from relaxmpi.model.checks import NON_NEGATIVE, real_array, value_range
 from relaxmpi.model.errors import InputError
@@ -17,10 +17,12 @@ from relaxmpi.model.result import Result
 from relaxmpi.parallel.spanning import LATTICE_TREES, has_lattice_trees
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.trees import COMBINATION, Combination
-from relaxmpi.solvers.plan import Plan
+from relaxmpi.solvers.plan import Plan, carry_out
+from relaxmpi.solvers.tuning import Example, Point, gauss_seidel
 
 USUAL_Q = 0.95
 MAX_TREES = 64
+_NARROWEST_STRIP = 32
 
 
 def chosen_forests(graph: Graph, trees: Any) -> tuple[tuple[str, ...] | int, int]:
@@ -55,7 +57,8 @@ def _only_favors_agreement(problem: Problem) -> bool:
     return len(equal) == 1 and len(unequal) <= 1 and bool((equal[0] <= unequal).all() and np.isfinite(unequal).all())
 
 
-def combination(problem: Problem, q: Any, weights: Any, trees: Any, temper: float) -> Combination:
+def local_combination(problem: Problem, q: Any, weights: Any, trees: Any, temper: float, tune: Any) -> Combination:
+    """Before any tuning."""
     if problem.hyperedges:
         raise InputError("rule acyclic does not take hyperedges")
     forests, count = chosen_forests(problem.graph, trees)
@@ -72,16 +75,44 @@ def combination(problem: Problem, q: Any, weights: Any, trees: Any, temper: floa
     return replace(COMBINATION, forests=forests, weights=mixed, q=diagonals, params={"temper": temper})
 
 
+def with_strips(options: Options, problem: Problem, rule: Combination, world: World) -> Options:
+    """Strips of columns work as a pipeline. In a grid of blocks, a staircase keeps only one diagonal busy."""
+    fits = not isinstance(rule.forests, int) and problem.graph.shape[1] >= _NARROWEST_STRIP * world.size
+    return replace(options, partition=(1, world.size)) if fits and options.partition is None else options
+
+
+def _tuned(problem: Problem, rule: Combination, mode: Any, options: Options, world: World) -> tuple[Combination, Any]:
+    with world.together():
+        if options.truth is None:
+            raise InputError("tune needs truth: the known labels, with -1 for the others")
+    example, start = Example(problem, options.truth, rule, options, world), Point(rule.q, rule.weights)
+    best = gauss_seidel(example.wrong, start, mode, problem.num_labels)
+    wrong = {"wrong_before": example.wrong(start), "wrong_after": example.wrong(best), "known": example.known}
+    return replace(rule, q=best.q, weights=best.weights), {"mode": mode, **wrong, "evaluations": len(example.errors)}
+
+
 def _acyclic(problem: Problem, options: Options, world: World, **params: Any) -> Result:
     with world.together():
-        rule = combination(problem, **params)
+        rule, details = local_combination(problem, **params), {}
+    options = with_strips(options, problem, rule, world)
     if options.tol not in ("auto", None) and options.measure_every is None:
         options = replace(options, measure_every=1)
-    result = CombinationRun(problem, rule, options, world).finish()
+    if params["tune"] is not None:
+        rule, details["tuning"] = _tuned(problem, rule, params["tune"], options, world)
+    result = carry_out(rule, problem, options, world)
+    result.details |= details
     result.options["params"] |= {"q": rule.q or "tables", "weights": rule.weights, "trees": rule.forests}
     if rule.q is not None:
         result.conversion = f"pair tables replaced by the diagonal q = {', '.join(map(str, dict.fromkeys(rule.q)))}"
     return result
 
 
-acyclic = Plan("acyclic", _acyclic, {"q": "auto", "weights": None, "trees": 4, "temper": 1.0})
+class _Acyclic(Plan):
+    """Its local rule, which `steps` runs, follows its parameters."""
+
+    def __call__(self, **params: Any) -> Plan:
+        plan = super().__call__(**params)
+        return replace(plan, local_rule=partial(local_combination, **plan.params))
+
+
+acyclic = _Acyclic("acyclic", _acyclic, {"q": "auto", "weights": None, "trees": 4, "temper": 1.0, "tune": None})()

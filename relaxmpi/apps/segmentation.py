@@ -77,7 +77,9 @@ class _Estimation:
         return result
 
     def __call__(self, problem: Problem, options: Options, world: World) -> Result:
-        field, fitted, labels, turns = self.field, self.first, self.start, []
+        field, fitted = self.field, self.first
+        labels: Any = self.start
+        turns: list[dict[str, float]] = []
         inner, contrast = replace(options, gather=True), field.model == "contrast"
         last = (len(_RAMP) - 1 if contrast else _UPDATES) if self.learns else 0
         while True:
@@ -95,8 +97,9 @@ class _Estimation:
                 last = turn + 1
         result.pieces = {}
         if self.joins_shading:
-            labels = world.on_root(lambda: join_shading(labels, field.planes))
-            result.energy = checked(problem, labels, inner, world).energy
+            joined = world.on_root(lambda: join_shading(labels, field.planes))
+            if not np.array_equal(joined, labels):  # which no longer aims at the least energy
+                labels, result.energy, result.lower_bound = joined, checked(problem, joined, inner, world).energy, None
         result.details |= {"turns": turns, "parameters": fitted.described()}
         pieces = {
             "labels": whole_piece(fitted.classes[labels], labels.shape),

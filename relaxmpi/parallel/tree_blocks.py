@@ -57,8 +57,9 @@ class TreeBlock(BlockLayout):
         self.arguments |= {"masks": masks, "row_masks": np.arange(len(masks)) * masks.shape[1]}
         self.arguments |= {"root.row": self.root[0] - top, "root.column": self.root[1] - left}
 
-        cut = self.cut
+        cut = self._cut
         port = 2 * (cut.slot // max(self.local_nodes, 1)) + 1 - cut.side
         y, x = np.divmod(cut.node, max(self.padded[1], 1)) - self.margins[0, :, None]
         on_tree = masks[y, x] >> port & (1 | 1 << ports) > 0
-        self.cut = Cut(*(getattr(cut, field.name)[on_tree] for field in fields(Cut)))
+        self._cut = Cut(*(getattr(cut, field.name)[on_tree] for field in fields(Cut)))
+        self.cut_ports = int(on_tree.sum())

@@ -9,12 +9,12 @@ from support import mpirun
 
 
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    return on_ranks.digests(tmp_path_factory.mktemp("model"))
+def alone():
+    return on_ranks.digests()
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
-def test_same_bits(ranks, alone, tmp_path):
-    done = mpirun(ranks, on_ranks.__file__, tmp_path)
+def test_same_bits(ranks, alone):
+    done = mpirun(ranks, on_ranks.__file__)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == alone

@@ -61,10 +61,10 @@ def test_flat_and_tiny_pictures_and_spare_classes(model):
 def test_units_and_channels_do_not_matter():
     image, truth = discs(0.02)
     grey = np.rint(255 * image[..., 1:].sum(axis=2) / 1.4).astype(np.uint8)
-    expected = rx.apps.segment(grey, 2).labels
-    assert rx.apps.misclassification(expected, truth == 4) < 0.5
+    expected = rx.apps.segment(grey, 3).labels
+    assert rx.apps.misclassification(expected, truth // 2) < 0.5
     for same in (np.dstack([grey] * 3 + [grey * 0]), grey * np.uint16(256), grey / 256):
-        np.testing.assert_array_equal(rx.apps.segment(same, 2).labels, expected)
+        np.testing.assert_array_equal(rx.apps.segment(same, 3).labels, expected)
 
 
 def test_shading_is_joined_but_a_blurred_spot_stays():

@@ -12,7 +12,7 @@ from relaxmpi.apps.texture_features import features
 from support import command, data
 
 ROWS, COLUMNS = np.indices((120, 150))
-TRUTH = (COLUMNS > 75 + 10 * np.sin(ROWS / 15)).astype(np.uint8)
+TRUTH = (75 + 10 * np.sin(ROWS / 15) < COLUMNS).astype(np.uint8)
 VALUES = np.uint8([200, 7])
 MARKS = np.uint8([0, *VALUES])[centre_marks(TRUTH, 40)]
 

@@ -43,6 +43,8 @@ def segment(
     from relaxmpi.apps.region_pictures import write_regions
 
     with job.world.together():
+        if sum(given is not None for given in (classes, train, parameters)) != 1:
+            raise rx.InputError("give one of --classes, --train and --parameters")
         pixels = picture(image)
     choices = {"model": model, "lines": lines, "smoothness": smoothness, "keep_shading": keep_shading}
     result = rx.apps.segment(pixels, classes, train=train, parameters=parameters, **choices, **job.options)

@@ -36,6 +36,8 @@ def texture(
     from relaxmpi.apps.texture import trained
 
     with job.world.together():
+        if (train is None) == (model is None):
+            raise rx.InputError("give either --train or --model")
         pixels = picture(image)
     fitted = trained(pixels, train, model, job.options)
     result = rx.apps.texture(pixels, model=fitted, **job.options)
@@ -43,4 +45,5 @@ def texture(
         fitted = replace(fitted, tuned={name: result.options["params"][name] for name in ("q", "weights", "trees")})
     job.world.on_root(lambda: fitted.save(job.out / "model"))
     job.finish(result, lambda folder: write_regions(folder, pixels, result.labels, fitted.classes))
-    job.world.on_root(lambda: save_model and fitted.save(save_model))
+    if save_model is not None:
+        job.world.on_root(lambda: fitted.save(save_model))

@@ -118,7 +118,7 @@ class ListLayout(Layout):
         self.everything = np.array([[0, self.count]])
 
         self.edges, self.edge_ids = local[share.edges], narrow(share.edge_ids, self.num_edges)
-        self._members = [local[group.members].astype(np.int64) for group in share.hyperedges]
+        self._members = [local[group.members].astype(np.int64, order="C") for group in share.hyperedges]
         position = share.position[order] if sweep else None
         degree, phase = degree[order[: self.count]], phase[order]
         del order, local, turn, joined

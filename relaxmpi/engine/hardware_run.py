@@ -118,7 +118,7 @@ class HardwareRun(Run):
         if links[STALE] <= limit and not arriving:
             return super()._converged(tol)
         silent = hardware.loss == 1 or (hardware.threshold is not None and not (arriving or links[SENDS]))
-        noisy = hardware.bit_error_rate > 0 or (hardware.rounding == "random" and bool(machine.formats))
+        noisy = hardware.bit_error_rate > 0 or (hardware.rounding == "random" and machine.narrows)
         patience = 1 if silent else _PATIENCE + machine.network.longest_delay + hardware.jitter
         return "stalled" if (silent or noisy) and self._quiet_for(patience, tol) else None
 

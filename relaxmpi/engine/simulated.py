@@ -80,7 +80,7 @@ class SimulatedMachine(Machine):
 
     def _equip(self, memory: int) -> None:
         hardware, arguments, formats = self.hardware, self.arguments, self.formats
-        narrow = any(formats.get(f"word.{name}") != formats.get(f"link.{name}") for name in self.vectors)
+        self.narrows = narrow = any(formats.get(f"word.{name}") != formats.get(f"link.{name}") for name in self.vectors)
         linked = self.build.schedule != "sweep" and self.rule.messages != "edge"
         for name, fixed in formats.items():
             arguments.update(fixed.arguments(name))

@@ -27,6 +27,14 @@ class Routes:
     busiest: dict[str, Any]  # the physical link that the most links of the graph share
 
 
+def _longest(delays: Ids, world: World) -> int:
+    longest = world.reduce(int(delays.max(initial=0)), max)
+    with world.together():
+        if longest > LONGEST_DELAY:
+            raise InputError(f"this array delays a message by {longest} rounds, but the most is {LONGEST_DELAY}")
+    return longest
+
+
 class ProcessorArray:
     """Processors are numbered row-major. A hypercube is a mesh with two processors along each of its axes."""
 
@@ -77,18 +85,21 @@ class ProcessorArray:
             coordinates.append(np.where(laps % 2, size - 1 - x, x))
         return np.asarray(np.ravel_multi_index(coordinates, self.shape))
 
-    def _walk(self, source: Ids, target: Ids) -> Iterator[tuple[Ids, Ids]]:
-        """One hop at a time, axis by axis and the shorter way round: who moves, and over which link."""
-        here, axes = source.copy(), len(self.shape)
+    def _offsets(self, source: Ids, target: Ids) -> Iterator[tuple[int, int, int, Ids]]:
+        """Each axis with its size and stride, and the signed hops along it, the shorter way round."""
         for axis, size in enumerate(self.shape):
             stride = math.prod(self.shape[axis + 1 :])
-            left = target // stride % size - here // stride % size
-            if self.wraps and size > 2:
-                left = (left + (size - 1) // 2) % size - (size - 1) // 2
+            left = target // stride % size - source // stride % size
+            yield axis, size, stride, (left + (size - 1) // 2) % size - (size - 1) // 2 if self.wraps else left
+
+    def _walk(self, source: Ids, target: Ids) -> Iterator[tuple[Ids, Ids]]:
+        """One hop at a time, axis by axis: who moves, and over which link."""
+        here = source.copy()
+        for axis, size, stride, left in self._offsets(source, target):
             moving = np.flatnonzero(left)
             while len(moving):
                 way, x = np.sign(left[moving]), here[moving] // stride % size
-                link = (here[moving] * axes + axis) * 2 + (way < 0)
+                link = (here[moving] * len(self.shape) + axis) * 2 + (way < 0)
                 here[moving] += ((x + way) % size - x) * stride
                 left[moving] -= way
                 yield moving, link
@@ -98,21 +109,19 @@ class ProcessorArray:
         """Collective. `source` and `target` are the processors at the ends of this rank's links."""
         pairs, pair_of, copies = np.unique(source * self.count + target, return_inverse=True, return_counts=True)
         ends = np.divmod(pairs, self.count)
+        hops = np.sum([abs(left) for *_, left in self._offsets(*ends)], axis=0)
+        delays = np.maximum(hops - 1, 0) * self.hardware.hop_delay
+        longest = _longest(delays, world)
         loads = np.zeros(self.count * len(self.shape) * 2, np.int64)
-        hops, worst = np.zeros((2, len(pairs)), np.int64)
         for moving, link in self._walk(*ends):
             np.add.at(loads, link, copies[moving])
-            hops[moving] += 1
         loads = world.reduce(loads, np.add)
-        delays = np.maximum(hops - 1, 0) * self.hardware.hop_delay
         if self.hardware.link_capacity is not None:
+            worst = np.zeros(len(pairs), np.int64)
             for moving, link in self._walk(*ends):
                 worst[moving] = np.maximum(worst[moving], loads[link])
             delays += np.maximum(worst - 1, 0) // self.hardware.link_capacity
-        longest = world.reduce(int(delays.max(initial=0)), max)
-        with world.together():
-            if longest > LONGEST_DELAY:
-                raise InputError(f"this array delays a message by {longest} rounds, but the most is {LONGEST_DELAY}")
+            longest = _longest(delays, world)
         return Routes(hops[pair_of], delays[pair_of], longest, self._describe(int(loads.argmax()), int(loads.max())))
 
     def _describe(self, link: int, load: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,7 +41,7 @@ class Wiring:
 
     @property
     def slots(self) -> Slots:
-        return Slots(self.wires.row, self.wires.key, np.ones(len(self.wires), np.bool_))
+        return Slots(self.wires.row, self.wires.key.astype(np.int64), np.ones(len(self.wires), np.bool_))
 
 
 def kept(layout: Layout, key: Hashable, compute: Callable[[], T]) -> T:
@@ -98,30 +98,37 @@ def row_writers(layout: Layout, field: str) -> Ids:
     return writers.reshape(-1)
 
 
-def _wire(layout: Layout, problem: Problem) -> Wiring:
+def _along_edges(layout: Layout, index: np.dtype[Any]) -> list[list[Ids]]:
+    """The columns of `Wires`, for the links into first ends and into second ends."""
     slots, edges, owned = layout.edge_slots()
-    ends, order, parts = _edge_ends(layout, slots), np.argsort(slots, kind="stable"), []
+    slots, edges, parts = slots.astype(index), edges.astype(index), []
+    ends, order = [end.astype(index) for end in _edge_ends(layout, slots)], np.argsort(slots, kind="stable")
     for side in (0, 1):
         mine = order[owned[order, side]]
-        slot, key = slots[mine], side * layout.num_edges + edges[mine]
-        parts.append(
-            [side * layout.local_edges + slot, key, ends[1 - side][mine], ends[side][mine], 2 * slot + 1 - side]
-        )
+        slot, key = slots[mine], side * int(layout.num_edges) + edges[mine]
+        row = side * int(layout.local_edges) + slot
+        parts.append([row, key, ends[1 - side][mine], ends[side][mine], 2 * slot + 1 - side])
+    return parts
+
+
+def _wire(layout: Layout, problem: Problem) -> Wiring:
+    inside = sum(group.nodes.size * (group.size - 1) for group in problem.hyperedges)
+    most = max(2 * max(layout.num_edges, layout.local_edges) + inside, layout.local_nodes)
+    index = np.dtype(np.int32 if most < 1 << 31 else np.int64)
+    parts, arguments = _along_edges(layout, index), {"link_stride": layout.local_edges}
     along_edges, registers, total = sum(len(part[0]) for part in parts), 2 * layout.local_edges, 2 * layout.num_edges
-    arguments = {"link_stride": layout.local_edges}
     for group, ids in zip(problem.hyperedges, layout.hyperedge_ids, strict=True):
         assert isinstance(layout, ListLayout)
         size, seated = group.size, layout.arguments[f"members{group.size}"].reshape(-1)
         seat, position = np.divmod(np.flatnonzero(np.repeat(seated < layout.count, size - 1)), size - 1)
         number, place = np.divmod(seat, size)
         other = number * size + (place + position + 1) % size
-        row, key = (
-            first + s * (size - 1) + position for first, s in ((registers, seat), (total, ids[number] * size + place))
-        )
+        row = registers + seat * (size - 1) + position
+        key = total + (ids[number].astype(np.int64) * size + place) * (size - 1) + position
         parts.append([row, key, seated[other], seated[seat], layout.arguments[f"first_row{size}"] + other])
         arguments[f"first_link{size}"] = registers
         registers, total = registers + seated.size * (size - 1), total + group.nodes.size * (size - 1)
-    columns = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
+    columns: list[Any] = [np.concatenate([part.pop(0) for part in parts], dtype=index) for _ in fields(Wires)]
     return Wiring(Wires(*columns), along_edges, registers, total, arguments)
 
 

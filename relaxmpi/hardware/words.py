@@ -38,7 +38,7 @@ class Fixed:
 
     @property
     def highest(self) -> int:
-        return self.lowest + 2**self.bits - 1
+        return self.lowest + (1 << self.bits) - 1
 
     @property
     def storage(self) -> DType:

@@ -21,7 +21,7 @@ def node_id(problem: Problem, node: Any) -> int:
         if not matches:
             raise InputError(f"the graph has no node {node!r}")
         return matches[0]
-    parts = node.split(",") if isinstance(node, str) else node if isinstance(node, tuple | list) else [node]
+    parts: Any = node.split(",") if isinstance(node, str) else node if isinstance(node, tuple | list) else [node]
     parts = [int(part) if isinstance(part, str) and part.strip().isdecimal() else part for part in parts]
     shape = graph.shape if len(parts) > 1 and isinstance(graph, Lattice) else (graph.num_nodes,)
     inside = [isinstance(part, Integral) and 0 <= int(part) < size for part, size in zip(parts, shape, strict=False)]

@@ -180,7 +180,7 @@ def influence(
     options |= {"max_rounds": rounds, "tol": None, "gather": True}
     if getattr(rule, "name", rule) == "auto" and options.get("hardware") is None:
         options["hardware"] = Hardware()  # so that it chooses a rule with a reach
-    with closing(steps(problem, rule, **options)) as plain, closing(steps(other, rule, **options)) as disturbed:  # type: ignore[type-var]
+    with closing(steps(problem, rule, **options)) as plain, closing(steps(other, rule, **options)) as disturbed:
         for number, pair in enumerate(zip(plain, disturbed, strict=True), 1):
             if world.rank == 0:
                 sizes, flipped = _differences(*pair)

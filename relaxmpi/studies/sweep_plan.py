@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.engine.options import Options
+from relaxmpi.formats.problems import load
 from relaxmpi.formats.settings import read_settings
 from relaxmpi.hardware.machine import Hardware, flat_settings
+from relaxmpi.model.checks import real_array
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.generate import TRUTH_FILE, Generated, generate
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.storage import read_array
 from relaxmpi.rules.rule import Rule
-from relaxmpi.solvers.catalog import find
+from relaxmpi.solvers.catalog import catalog, find
 from relaxmpi.solvers.plan import Plan
 
 IDEAL = "ideal"  # stands for a setting's default, as TOML has no None
 _MOST_CASES = 100_000
+_DEMO_PIXELS = 2  # by which a disparity may be off
 _OPTIONS = ("max_rounds", "tol", "schedule", "dtype", "measure_every")
 _SPELLINGS = {"rules": "rule", "seeds": "seed"}
 _TOP = (
@@ -87,7 +91,10 @@ def _values(name: str, given: Any, counts: bool) -> list[Any]:
 
 def _shown(value: Any) -> Any:
     if isinstance(value, Rule | Plan) or callable(value):
-        return find(value).name
+        rule = find(value)
+        usual = catalog()[rule.name].params if rule.name in catalog() else {}
+        changed = ", ".join(f"{name}={given}" for name, given in rule.params.items() if given != usual.get(name))
+        return f"{rule.name}({changed})" if changed else rule.name
     if isinstance(value, list | tuple | np.ndarray):
         return " ".join(map(str, value))
     return IDEAL if value is None else value
@@ -114,7 +121,8 @@ class SweepPlan:
         common = self._axes({name: v for name, v in given.items() if _SPELLINGS.get(name, name) in ("rule", "seed")})
         grids = self.given.get("grid", {})
         listed = grids if isinstance(grids, list) and grids else [grids]
-        self.grids = [{"rule": ["auto"], "seed": [0]} | common | self._axes(_table(grid, "grid")) for grid in listed]
+        usual: dict[str, list[Any]] = {"rule": ["auto"], "seed": [0]}
+        self.grids = [usual | common | self._axes(_table(grid, "grid")) for grid in listed]
         if (count := sum(math.prod(map(len, grid.values())) for grid in self.grids)) > _MOST_CASES:
             raise InputError(f"the grids have {count} runs, but a sweep takes at most {_MOST_CASES}")
         self._rules = {rule: self._found(rule) for grid in self.grids for rule in grid["rule"] if isinstance(rule, str)}
@@ -139,7 +147,7 @@ class SweepPlan:
 
     @staticmethod
     def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
-        axes = {}
+        axes: dict[str, list[Any]] = {}
         for key, value in flat_settings(grid).items():
             if key == "params":
                 axes |= {_PARAMETER + name: _values(name, each, False) for name, each in _table(value, key).items()}
@@ -160,7 +168,7 @@ class SweepPlan:
             names, seen = [name for name in self.columns if name in grid], set()
             for values in itertools.product(*map(grid.__getitem__, names)):
                 case = self._case(number, self.fixed | dict(zip(names, values, strict=True)))
-                if (key := repr((case.columns, case.rule.params))) not in seen:  # a rule may lack the varied parameter
+                if (key := repr((case.columns, values[0]))) not in seen:  # a rule may lack the varied parameter
                     seen.add(key)
                     yield case
 
@@ -172,46 +180,41 @@ class SweepPlan:
         options = {name: value for name, value in given.items() if name in (*_OPTIONS, "seed")}
         if options.get("tol") == "none":
             options["tol"] = None
-        replace(Options(), **options)
+        Options(**options)
         columns = {name: _shown(given.get(name, _SETTINGS.get(name))) for name in self.columns}
         columns |= {n: rule.params.get(n.removeprefix(_PARAMETER)) for n in self.columns if n.startswith(_PARAMETER)}
         return Case(grid, columns, rule, options | {"hardware": hardware})
 
-    def problem_and_truth(self) -> tuple[Problem, NDArray[Any] | None, float]:
-        """With how far a label may be from the truth and still count as right."""
-        from relaxmpi.formats.problems import load
-
-        source, truth, within = self.given.get("problem"), self.given.get("truth"), 0.0
+    def _problem(self) -> tuple[Any, Any, float]:
+        """With the truth that it brings, and the tolerance for that."""
+        source = self.given.get("problem")
         if ("generate" in self.given) == (source is not None):
             raise InputError('a sweep needs one problem: problem = "PATH", problem = "demo", or a table [generate]')
         if isinstance(source, str) and source == "demo":
             from relaxmpi.apps.samples import demo_stereo
 
-            (problem, _, known), within = demo_stereo(), 2.0
-        elif isinstance(source, str | PathLike):
-            problem, path = load(self.folder / source), self.folder / source / TRUTH_FILE
-            known = read_array(path) if path.is_file() else None  # type: ignore[assignment]
-        else:
-            problem = self._generated() if source is None else source
-            known = problem.truth if isinstance(problem, Generated) else None  # type: ignore[assignment]
-        if not isinstance(problem, Problem):
+            problem, _, truth = demo_stereo()
+            return problem, truth, _DEMO_PIXELS
+        if isinstance(source, str | PathLike):
+            beside = self.folder / source / TRUTH_FILE
+            return load(self.folder / source), read_array(beside) if beside.is_file() else None, 0
+        if source is None:
+            names, given = inspect.signature(generate).parameters, _table(self.given["generate"], "generate")
+            source = generate(**{_known(name, names, "generate"): value for name, value in given.items()})
+        if not isinstance(source, Problem):
             raise InputError(f"problem must be a path, not {source!r}")
-        if truth is not None:
-            known = read_array(self.folder / truth) if isinstance(truth, str | PathLike) else np.asarray(truth)
-        if known is not None and (
-            known.shape not in (problem.shape, problem.graph.shape, (problem.num_nodes,))
-            or known.dtype.kind not in "biuf"
-        ):
-            raise InputError(f"truth must be numbers of shape {problem.shape}, not {known.dtype} of {known.shape}")
-        within = self.given.get("truth_within", within)
+        return source, source.truth if isinstance(source, Generated) else None, 0
+
+    def problem_and_truth(self) -> tuple[Problem, NDArray[Any] | None, float]:
+        """With how far a label may be from the truth and still count as right."""
+        problem, truth, within = self._problem()
+        truth, within = self.given.get("truth", truth), self.given.get("truth_within", within)
         if type(within) not in (int, float) or not within >= 0:
             raise InputError(f"truth_within must be a number, 0 or more, not {within!r}")
-        return problem, None if known is None else known.reshape(-1), within
-
-    def _generated(self) -> Problem:
-        import inspect
-
-        names = inspect.signature(generate).parameters
-        return generate(
-            **{_known(n, names, "generate"): v for n, v in _table(self.given["generate"], "generate").items()}
-        )
+        if truth is None:
+            return problem, None, within
+        truth = read_array(self.folder / truth) if isinstance(truth, str | PathLike) else real_array(truth, "truth")
+        shapes = problem.shape, problem.graph.shape, (problem.num_nodes,)
+        if truth.shape not in shapes or truth.dtype.kind not in "biuf":
+            raise InputError(f"truth must be numbers of shape {problem.shape}, not {truth.dtype} of {truth.shape}")
+        return problem, truth.reshape(-1), within

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from numbers import Number
 from os import PathLike
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -28,23 +31,36 @@ _RUNS = "runs"  # the folder with a file for each finished run
 _COSTS = ("operations", "bits_moved", "cycles", "seconds", "joules")
 
 
-def _code_of(rule: Any) -> list[str]:
+def _listing(value: Any, seen: frozenset[int] = frozenset()) -> Any:
+    """A user's function with all that it refers to, the same in any process."""
+    if inspect.iscode(value):
+        return [value.co_code.hex(), value.co_names, [_listing(constant) for constant in value.co_consts]]
+    if inspect.isfunction(value) and not is_built_in(value) and id(value) not in seen:
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        named = [value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__]
+        return [_listing(part, seen | {id(value)}) for part in (value.__code__, value.__defaults__, cells, named)]
+    if isinstance(value, list | tuple | dict):
+        return [_listing(item, seen) for item in (value.items() if isinstance(value, dict) else value)]
+    simple = isinstance(value, str | Number | np.ndarray | None)
+    return plain(value) if simple else getattr(value, "__name__", type(value).__name__)
+
+
+def _names_in(code: CodeType) -> list[str]:
+    return [*code.co_names, *(name for inner in filter(inspect.iscode, code.co_consts) for name in _names_in(inner))]
+
+
+def _code_of(rule: Any) -> Any:
     """So that a run is made again once its rule has been edited."""
-    if not isinstance(rule, Rule) or all(is_built_in(step.function) for step in rule.steps):
-        return []
-    if rule.source is not None:
-        return [Path(rule.source.rpartition(":")[0]).read_bytes().hex()]
-
-    def listing(code: Any) -> str:
-        return repr([code.co_code, code.co_names, [listing(c) if hasattr(c, "co_code") else c for c in code.co_consts]])
-
-    return [listing(step.function.__code__) for step in rule.steps]
+    if not isinstance(rule, Rule):
+        return None
+    return _listing([rule.form, rule.schedules, rule.start, rule.observe, *(step.function for step in rule.steps)])
 
 
 class _Runner:
     def __init__(self, plan: SweepPlan, folder: Path) -> None:
         self.problem, self.truth, self.within = plan.problem_and_truth()
-        self.folder, self._ideal = folder, {}  # type: ignore[var-annotated]
+        self.folder = folder
+        self._ideal: dict[str, Any] = {}  # the labels of the ideal machine, by key
         truths = [] if self.truth is None else [ArraySource(self.truth)]
         self._inputs = content_hash(truths, None, f"{content_digest(self.problem)} {self.within}")
 
@@ -128,11 +144,10 @@ def _conclude(plan: SweepPlan, out: Path, found: list[Row], details: dict[str, A
     ]
     for row in rows:
         ran = row.pop("rule_run", row["rule"])
-        row["rule"] += f" ({ran})" * (ran != row["rule"] and ".py" not in row["rule"])
-    used = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+        row["rule"] += f" ({ran})" * (ran not in row["rule"] and ".py" not in row["rule"])
+    fullest = sorted(rows, key=len, reverse=True)
+    used = [n for n in dict.fromkeys(n for row in fullest for n in row) if any(row.get(n) is not None for row in rows)]
     rows = [{name: row.get(name) for name in used} for row in rows]
-    empty = [name for name in used if all(row[name] is None for row in rows)]
-    rows = [{name: value for name, value in row.items() if name not in empty} for row in rows]
     write_study(out, "sweep", plan.title, rows, list(_plots(plan, rows)), runs=len(rows), fixed=plan.fixed, **details)
     return rows
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -65,36 +66,27 @@ class _Bench:
         if machine.vectors and machine.hardware.word_bits is None:
             raise InputError(f"rule {run.rule.name} keeps real numbers, so its vectors need word_bits")
         self.position = np.argsort(row_ids(machine.layout)[rows])  # of each node among the inputs
-        phases = (
-            row_phases(machine.layout)
-            if machine.build.schedule == "colored"
-            else np.zeros_like(rows, shape=machine.layout.local_nodes)
-        )
+        phases = row_phases(machine.layout) if machine.build.schedule == "colored" else 0 * row_ids(machine.layout)
         chosen = rows[self.position[nodes]].tolist()
         links = np.flatnonzero(np.isin(self.network.wires.receiver, chosen))
         self.taps = [_Tap(n, r, int(phases[r]), self._ports(links, r)) for n, r in zip(nodes, chosen, strict=True)]
         self.lines: list[Line] = []
 
     def _ports(self, links: NDArray[Any], row: int) -> list[_Port]:
-        """In the order in which a rule folds them."""
-        wiring, layout, problem, found = self.network.wiring, self.machine.layout, self.run.problem, []
-        for link in links[wiring.wires.receiver[links] == row].tolist():
-            if link < wiring.along_edges:
-                end, edge = divmod(int(wiring.wires.key[link]), problem.graph.num_edges)
-                order = (2, int(np.searchsorted(problem.graph.edge_starts, edge, "right")), -end, edge)
-                found.append((order, link, edge, 2, end, int(wiring.wires.message[link]) ^ 1))
-                continue
-            register = int(wiring.wires.row[link])
-            size = max(
-                (wiring.arguments[f"first_link{g.size}"], g.size)
-                for g in problem.hyperedges
-                if wiring.arguments[f"first_link{g.size}"] <= register
-            )[1]
-            seat = (register - wiring.arguments[f"first_link{size}"]) // (size - 1)
-            found.append(
-                ((size, 0, 0, link), link, seat // size, size, seat % size, layout.arguments[f"first_row{size}"] + seat)
-            )
-        return [_Port(number, *rest) for number, (_, *rest) in enumerate(sorted(found))]
+        """In the order in which a rule folds them: edges by direction, incoming first, and then hyperedges."""
+        wiring, problem, own = self.network.wiring, self.run.problem, links[self.network.wires.receiver[links] == row]
+        found = []
+        for link in own[own < wiring.along_edges].tolist():
+            end, edge = divmod(int(wiring.wires.key[link]), problem.graph.num_edges)
+            found.append((link, edge, 2, end, int(wiring.wires.message[link]) ^ 1))
+        found.sort(key=lambda port: (bisect_right(problem.graph.edge_starts, port[1]), -port[3], port[1]))
+        for group in problem.hyperedges:
+            size, first_row = group.size, self.machine.layout.arguments[f"first_row{group.size}"]
+            seats = (wiring.wires.row[own] - wiring.arguments[f"first_link{size}"]) // (size - 1)
+            for link, seat in zip(own.tolist(), seats.tolist(), strict=True):
+                if 0 <= seat < group.nodes.size:
+                    found.append((link, seat // size, size, seat % size, first_row + seat))
+        return [_Port(number, *rest) for number, rest in enumerate(found)]
 
     def port_rows(self) -> Iterator[dict[str, Any]]:
         ids, wires, routes = row_ids(self.machine.layout), self.network.wires, self.network.routes

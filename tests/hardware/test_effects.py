@@ -152,3 +152,24 @@ def test_ideal_hardware_gives_the_bits_of_a_plain_run(rule):
     unary, table = draw(graph)
     problem = rx.Problem.from_costs(graph, unary, table)
     assert_same_bits(rx.solve(problem, rule, hardware=rx.Hardware()), rx.solve(problem, rule))
+
+
+def test_rounded_inputs_give_a_plain_run_on_the_rounded_problem():
+    graph, rng = GRAPHS["graph"], np.random.default_rng(0)
+    unary, distance = 30 * rng.random((graph.num_nodes, 6)), abs(np.arange(6) - np.arange(6)[:, None])
+    problem = rx.Problem.from_costs(graph, unary, rx.TruncatedLinear(2.6, 4))
+    rounded = rx.Problem.from_costs(graph, 2 * np.round(unary / 2).clip(0, 7), 2 * np.round(1.3 * distance.clip(0, 4)))
+    result = rx.solve(problem, "bp", max_rounds=4, hardware=rx.Hardware(input_bits=3, input_range=(0, 14)))
+    np.testing.assert_array_equal(result.state, rx.solve(rounded, "bp", max_rounds=4).state)
+    assert result.energy == pytest.approx(problem.energy(result.labels))
+
+
+def test_members_of_a_hyperedge_hear_each_other_over_links():
+    equal, domains = np.zeros((3, 3, 3), bool), np.ones((9, 3), bool)
+    equal[range(3), range(3), range(3)], domains[0, 1:] = True, False
+    triples = [(np.arange(0, 8, 2)[:, None] + np.arange(3), equal)]
+    problem = rx.Problem.from_constraints(rx.Graph(np.zeros((0, 2), int), 9), domains, equal[0], hyperedges=triples)
+    late = rx.solve(problem, "discrete", hardware=rx.Hardware(delay=2))
+    assert (late.rounds, late.state.sum(), late.stop_reason) == (1 + 3 * 3, 9, "converged")
+    assert late.measurements["hardware"]["cost"]["messages"] == 4 * 6 * late.measurements["hardware"]["cost"]["rounds"]
+    assert rx.solve(problem, "discrete", hardware=rx.Hardware(delay=2, dead=[4])).state.sum() == 4 + 5 * 3

@@ -168,3 +168,12 @@ def test_vectors_need_whole_words(problem, tmp_path):
     assert done.returncode == 0, done.stderr
     stored = [row["value"] for row in read(tmp_path / "out" / "signals.csv") if row["signal"] == "stored"]
     assert stored == [str(rx.solve(problem, "icm", max_rounds=n, tol=None).labels[3]) for n in range(3)]
+
+
+def test_rules_from_one_factory_are_not_taken_for_each_other(problem, tmp_path, monkeypatch):
+    def favouring(label):
+        return rx.rule(lambda node: node.state * 0 + label, form="costs", state="label", name="fixed")
+
+    monkeypatch.setattr(sweeps, "_plots", lambda *_: ())
+    rows = rx.studies.sweep({"problem": problem, "rules": [favouring(0), favouring(2)]}, tmp_path / "out")
+    assert [row["energy"] for row in rows] == [problem.energy(np.full(36, label)) for label in (0, 2)]

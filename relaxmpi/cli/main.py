@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import inspect
+import io
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -70,6 +71,8 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     note_terminal()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names, under a batch job's locale
     try:
         status = run(with_optional_values(sys.argv[1:]))
     except (InputError, OSError, MemoryError) as error:

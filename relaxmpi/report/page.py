@@ -56,8 +56,7 @@ def _input_and_answer(subject: Subject, panels: Panels) -> tuple[list[Part], lis
     """The application's own pictures, and where it left none, pictures of the labels."""
     stored, answer = _own_pictures(subject), panels.answer()
     inputs = [stored.pop(name) for name in _INPUTS if name in stored]
-    if not inputs and (given := panels.input()):
-        inputs = [embedded(given)]
+    inputs = inputs or list(map(embedded, panels.inputs()))
     if answer and stored.keys() <= {"labels"}:
         return inputs, [embedded(answer)]
     for picture in stored.values():

@@ -53,7 +53,7 @@ class Panels:
         notes = (note, "" if self.sample.ids is None else self.sample.where, self._view.note)
         return Panel(title, self._view.picture(self._colors[shown]), "; ".join(filter(None, notes)))
 
-    def input(self) -> Panel | None:
+    def _input(self) -> Panel | None:
         if self.sample is None:
             return None
         problem, ids = self.sample.problem, self._view.ids
@@ -91,6 +91,13 @@ class Panels:
         ids = self._view.ids if sample.ids is None else sample.ids[self._view.ids]
         shown = View(ids).pick(labels)
         return shown if shown.min() >= 0 and shown.max() < sample.problem.num_labels else None
+
+    def inputs(self) -> list[Panel]:
+        """The input, and where that is a window of a field, the answer in the same window."""
+        given, sample = self._input(), self.sample
+        if given and sample and sample.field and sample.ids is not None and (final := self._final()) is not None:
+            return [given, self._of_sample("Answer in that window", final)]
+        return [given] if given else []
 
     def rounds(self, rule: Any = None) -> tuple[list[Panel], str]:
         if self.sample is None:

@@ -135,8 +135,8 @@ def plot(result: Any, *others: Any) -> Figure:
     runs, pictures = {subject.name: subject.result for subject in subjects}, []
     for subject in subjects:
         panels = subject.panels()
-        if len(runs) == 1 and (given := panels.input()):
-            pictures.append((given.title, given))
+        if len(runs) == 1:
+            pictures = [(given.title, given) for given in panels.inputs()]
         if answer := panels.answer():
             pictures.append((answer.title if len(runs) == 1 else subject.name, answer))
     columns = charted(runs)[:2] or ["energy"]

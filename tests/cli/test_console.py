@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -20,8 +21,8 @@ from support import command
 @pytest.mark.parametrize("name", main.COMMANDS)
 def test_help_has_an_example_that_parses(name, capsys):
     assert main.run([name, "--help"]) == 0
-    lines = [line.strip().removeprefix("Example: ") for line in capsys.readouterr().out.splitlines()]
-    examples = [shlex.split(line, comments=True) for line in lines if line.startswith(f"relaxmpi {name}")]
+    lines = re.findall(rf"Example: .*(relaxmpi {name}.*)", capsys.readouterr().out)
+    examples = [shlex.split(line, comments=True) for line in lines]
     assert examples
     for example in examples:
         parser = typer.main.get_command(main.application([name])).commands[name]

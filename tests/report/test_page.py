@@ -117,6 +117,15 @@ def test_a_sample_keeps_the_costs_of_its_nodes_and_edges(graph):
     assert sample.problem.energy(labels[sample.ids]) == pytest.approx(expected)
 
 
+def test_the_input_of_a_large_field_stands_beside_the_same_window_of_the_answer(tmp_path):
+    problem = noisy(rx.Lattice((381, 781)))
+    labels, window = stored(problem, tmp_path / "run", max_rounds=1).labels, np.s_[100:281, 300:481]
+    pictures, colors = page_of(tmp_path / "run").pictures, class_colors(3)
+    np.testing.assert_array_equal(pictures["Input"], colors[problem.unary[window].argmin(-1)])
+    np.testing.assert_array_equal(pictures["Answer in that window"], colors[labels[window]])
+    np.testing.assert_array_equal(pictures["Answer"], colors[labels[::2, ::2]])
+
+
 @pytest.mark.parametrize("shape", [(10**9,), (40_000, 30_000), (2000, 3000, 1000), (1, 1)])
 def test_large_fields_are_sampled(shape):
     ids = field_view(shape).ids

@@ -7,7 +7,7 @@ probabilities for a few rounds of the product rule, which sharpen them.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from relaxmpi.model.named import Names
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.rules.processor import Node
+from relaxmpi.rules.product import product
 from relaxmpi.rules.rule import rule
 from relaxmpi.solvers.solve import solve
 from relaxmpi.vector.code import Value
@@ -32,7 +33,8 @@ from relaxmpi.vector.keyed import keyed_uniform
 from relaxmpi.vector.ops import smallest, where
 
 MAX_CLASSES = 1000
-_SPREAD_ROUNDS, _SHARPENING_ROUNDS = 24, 4  # many more of the second let one class take over a dense network
+_SPREAD_ROUNDS = (6, 32)
+_SHARPENING_ROUNDS = 4  # many more let one class take over a dense network
 _DAMPING = 0.9
 _FEWEST_HELD, _MOST_HELD = 8, 500
 _PLACEMENT = ("comm", "ranks", "partition")
@@ -44,7 +46,7 @@ def _clamped(node: Node, otherwise: Value) -> Value:
     return where(smallest(node.unary) == 0, node.unary, otherwise)
 
 
-@rule(form="correlation", start=lambda node: _clamped(node, 0.0), tol=None, max_rounds=_SPREAD_ROUNDS)
+@rule(form="correlation", start=lambda node: _clamped(node, 0.0), tol=None)
 def spread(node: Node) -> Value:
     return _clamped(node, node.support())
 
@@ -122,9 +124,10 @@ class _Network:
 
     def __init__(self, graph: Graph, weights: Any, known: Any, options: dict[str, Any]) -> None:
         self.graph, self.world = graph, world_in(options)
-        self.options = {"rule": "product", **options, "gather": True}
-        if "rule" not in options:
-            self.options.setdefault("max_rounds", _SHARPENING_ROUNDS)
+        usual = {} if "rule" in options else {"rule": product, "max_rounds": _SHARPENING_ROUNDS}
+        self.options = {**usual, **options, "gather": True}
+        # Nobody reads the history of the trial on held-back nodes.
+        self.trial = self.chosen(_TRIED) | ({"rule": replace(product, observe=None)} if usual else {})
         with self.world.together():
             self.classes, self.known = _known_labels(graph, known)
             self.weights, ends = _edge_weights(graph, weights), graph.edges()
@@ -151,8 +154,17 @@ class _Network:
         sources = np.ones((len(known), len(shares)), np.float32)
         sources[seeds] = np.diag(1 / roots)[known[seeds]]
         problem = Problem.from_probabilities(self.graph, sources, _DAMPING * table, weights=self.balanced_weights)
-        state = solve(problem, spread, measure_every=_SPREAD_ROUNDS, **self.chosen(_PLACEMENT))
+        # A walk of r steps covers about r^2 nodes even on a mesh, and should meet several known ones.
+        rounds = int(np.clip(2.5 * np.sqrt(len(known) / len(seeds)), *_SPREAD_ROUNDS))
+        state = solve(problem, spread, max_rounds=rounds, measure_every=rounds, **self.chosen(_PLACEMENT))
         evidence: Planes = self.fitted(lambda: self._scaled(state.state, table, roots, known < 0))
+        return evidence
+
+    def with_held(self, evidence: Planes) -> Planes:
+        """Adds the held-back nodes, for the sake of any that they alone are joined to."""
+        shares = _shares(self.known)
+        evidence[:, self.held] = (np.arange(len(shares))[:, None] == self.known[self.held]) - shares[:, None]
+        _reach_the_rest(evidence, self._spreading_table(shares), self.graph.edges(), self.balanced_weights)
         return evidence
 
     def _spreading_table(self, shares: NDArray[Any]) -> NDArray[np.float64]:
@@ -198,8 +210,7 @@ def _shares(known: NDArray[np.int16]) -> NDArray[np.float64]:
 def _reach_the_rest(planes: Planes, table: NDArray[Any], ends: NDArray[np.int64], weights: NDArray[Any]) -> None:
     """Nodes that the rounds did not reach take the evidence of the nearest that they did."""
     reached = planes.any(axis=0)
-    beyond = np.flatnonzero(~(reached[ends[:, 0]] & reached[ends[:, 1]]) & (weights > 0)) if not reached.all() else []
-    ends = ends[beyond]
+    ends = ends[np.flatnonzero(~(reached[ends[:, 0]] & reached[ends[:, 1]]) & (weights > 0))]
     if (front := ends[reached[ends]]).size:
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import dijkstra
@@ -224,12 +235,14 @@ def label_network(graph: Graph, known: Any, weights: Any, options: dict[str, Any
         rest[held] = -1
         evidence = network.evidence(rest)
         softening = network.fitted(fit_softening, evidence[:, held], shares, known[held])
-        trial, odds = network.sharpened(network.fitted(softening, evidence, shares), rest, **network.chosen(_TRIED))
+        trial, odds = network.sharpened(network.fitted(softening, evidence, shares), rest, **network.trial)
         right = trial.labels[held] == known[held]
         confident = partial(chance_right, coefficients=network.fitted(fit_confidence, odds[:, held], right))
         details |= {"held_back_nodes": len(held), "held_back_accuracy": float(right.mean())}
-    if evidence is None or 20 * len(held) > details["known_nodes"]:  # otherwise those few add little to it
+    if evidence is None or 20 * len(held) > details["known_nodes"]:
         evidence = network.evidence(known)
+    else:  # so few are not worth spreading again
+        evidence = network.fitted(network.with_held, evidence)
     values = np.array(classes if _numbered(classes) else range(len(classes)))
     with network.world.together():
         own = in_label_numbers(network.options, values)

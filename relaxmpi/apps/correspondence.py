@@ -46,6 +46,7 @@ def match_graph(
     nil: float = 0.1,
     nil_compatibility: float = 0.3,
     unique: bool = False,
+    priority: ArrayLike | None = None,
     **options: Any,
 ) -> Result:
     """Match the nodes of a scene graph to model items. `result.labels` is the model index of each node, or -1.
@@ -56,6 +57,7 @@ def match_graph(
     nil: the initial probability of matching nothing. NIL is the last column of `result.state`.
     nil_compatibility: of any pair with NIL. A match survives if its mean compatibility with its neighbours is higher.
     unique: where several nodes take one model item, only the best supported keeps it.
+    priority: (nodes, m) values that decide this in place of the support; the highest wins.
 
     The other options are `solve`'s. Under mpirun, every rank calls this and gets all the labels.
     """
@@ -66,6 +68,8 @@ def match_graph(
         items = np.broadcast_to(np.arange(shape[1]), shape) if candidates is None else np.asarray(candidates)
         if items.shape != shape or items.dtype.kind not in "iu":
             raise InputError(f"candidates must be whole numbers of shape {shape}, not {items.dtype} {items.shape}")
+        if priority is not None and np.shape(priority) != shape:
+            raise InputError(f"priority must have shape {shape}, not {np.shape(priority)}")
     result = solve(problem, **{"rule": "rhz", **options, "gather": True})
     chosen = result.labels.astype(np.intp)
     labels = np.column_stack([items, np.full(len(items), NIL)])[np.arange(len(items)), chosen].astype(np.int32)
@@ -73,7 +77,11 @@ def match_graph(
         ends, pair = graph.edges(), problem.pair
         fits = pair.values[pair.numbers(np.arange(len(ends)), graph.edge_starts), *chosen[ends.T]]
         degrees = np.maximum(np.bincount(ends.reshape(-1), minlength=len(labels)), 1)
-        order = np.argsort(-np.bincount(ends.reshape(-1), fits.repeat(2), len(labels)) / degrees, kind="stable")
+        support = np.bincount(ends.reshape(-1), fits.repeat(2), len(labels)) / degrees
+        claim = (
+            support if priority is None else np.asarray(priority)[np.arange(len(items)), chosen.clip(max=shape[1] - 1)]
+        )
+        order = np.argsort(-claim, kind="stable")
         labels[np.delete(order, np.unique(labels[order], return_index=True)[1])] = NIL
     result.details |= {"matched": int((labels != NIL).sum()), "unmatched": int((labels == NIL).sum())}
     return with_labels(result, labels)

@@ -53,16 +53,18 @@ class _Terms:
     edges: Ids
     candidates: Ids
     initial: Reals
+    priority: Reals
     compatibility: NDArray[np.float32]
     tolerance: float
 
 
-def _links(scene: Items, anchors: Ids) -> Ids:
-    """Each item hears the nearest that are probably matched, and its very nearest, which may want its partner."""
+def _nearest_anchors(scene: Items, anchors: Ids) -> Ids:
     plain = Items(scene.middles, 0 * scene.arms)
-    heard = anchors[Items(plain.middles[anchors], plain.arms[anchors]).closest(plain, _ANCHORS + 1)[1]]
-    heard = np.hstack([heard, scene.nearest(_RIVALS)])
-    pairs = np.column_stack([np.arange(len(scene)).repeat(heard.shape[1]), heard.reshape(-1)])
+    return anchors[Items(plain.middles[anchors], plain.arms[anchors]).closest(plain, _ANCHORS + 1)[1]]
+
+
+def _links(heard: Ids) -> Ids:
+    pairs = np.column_stack([np.arange(len(heard)).repeat(heard.shape[1]), heard.reshape(-1)])
     return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
 
 
@@ -79,7 +81,10 @@ def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -
     misses, room = np.hypot(np.abs(shifts), turns), np.sqrt(placed.room[candidates])
     mutual = scene.closest(placed)[1][candidates[:, 0], 0] == np.arange(len(scene))
     anchors = np.flatnonzero(mutual)
-    edges = _links(scene, anchors)
+    # Each item hears the nearest that are probably matched, and its very nearest, which may want its partner.
+    guides = _nearest_anchors(scene, anchors)
+    edges = _links(np.hstack([guides, scene.nearest(_RIVALS)]))
+    bend = np.median(shifts[guides, 0].real, axis=1) + 1j * np.median(shifts[guides, 0].imag, axis=1)
     first, second = edges.T
     spacing = float(np.median(room[anchors, 0]))
     slack = (np.abs(scene.middles[first] - scene.middles[second]) / spacing + 1) / 3  # far items bend apart more
@@ -87,14 +92,16 @@ def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -
     if tolerance is None:
         usual = apart[mutual[first] & mutual[second], 0, 0]
         usual = np.hypot(np.quantile(usual, 0.4) if usual.size else 0.0, np.quantile(turns[anchors, 0], 0.4))
-        tolerance = max(5 * float(usual), 0.5 * spacing)
+        # A pose fitted to few items hides their noise.
+        tolerance = max(5 * float(usual), spacing * min(max(4 / len(anchors), 0.1), 0.5))
     reach = max(3 * tolerance, 6 * float(np.median(misses[anchors, 0])))  # from the pose itself
     initial = np.where(misses < reach, np.exp(-np.square(3 * np.minimum(misses / reach, 1))), 0)
     apart = np.square(apart) + np.square(turns[first])[:, :, None] + np.square(turns[second])[:, None, :]
     compatibility = 1 / (1 + apart / tolerance**2 * 7 / 3)  # that of NIL, 0.3, at the tolerance
     if unique:
         compatibility *= candidates[first][:, :, None] != candidates[second][:, None, :]
-    return _Terms(edges, candidates, initial, compatibility.astype(np.float32), tolerance)
+    priority = -np.hypot(np.abs(shifts - bend[:, None]), turns)
+    return _Terms(edges, candidates, initial, priority, compatibility.astype(np.float32), tolerance)
 
 
 def _prepared(
@@ -104,7 +111,9 @@ def _prepared(
     pose, evidence = find_pose(shape, seen) if scene.size >= 6 else (None, -math.inf)
     if pose is None or evidence < _DOUBTFUL[0]:
         nothing = np.zeros((len(scene), 1), np.int64)
-        terms = _Terms(np.zeros((0, 2), np.int64), nothing, nothing * 0.0, np.zeros((1, 1), np.float32), 0.0)
+        terms = _Terms(
+            np.zeros((0, 2), np.int64), nothing, nothing * 0.0, nothing * 0.0, np.zeros((1, 1), np.float32), 0.0
+        )
         return terms, {"found": "no: no pose of the model fits the scene better than chance"}
     terms = _terms(posed(pose, shape), seen, tolerance and tolerance / size, unique)
     a, b = pose[:2] * size / unit
@@ -148,6 +157,7 @@ def match(model: Any, scene: Any, *, tolerance: float | None = None, unique: boo
         terms.compatibility,
         candidates=terms.candidates,
         unique=unique,
+        priority=terms.priority,
         **{"rule": "sum", **options},
     )
     result.details |= details

@@ -221,6 +221,9 @@ class Smoothing:
         with self.world.together():
             options = in_label_numbers(options, self.values)
         result = solve(self.problem(), **{"rule": SMOOTHER, "measure_every": 4, **options})
+        if "rule" not in options and result.stop_reason != "optimal":  # the boost leaves the bound too loose to tell
+            history = {name: column for name, column in result.history.items() if name != "lower_bound"}
+            result = replace(result, lower_bound=None, history=history)
         piece, missing = result.pieces["labels"](), self.scores.missing
         labels = piece.rows if np.array_equal(self.values, range(len(self.values))) else self.values[piece.rows]
         labels = labels.astype(self.values.dtype, copy=False)

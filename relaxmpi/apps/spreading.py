@@ -6,7 +6,7 @@ probabilities for a few rounds of the product rule, which sharpen them.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -26,27 +26,38 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.rules.processor import Node
 from relaxmpi.rules.product import product
-from relaxmpi.rules.rule import rule
+from relaxmpi.rules.rule import Row, rule
 from relaxmpi.solvers.solve import solve
 from relaxmpi.vector.code import Value
 from relaxmpi.vector.keyed import keyed_uniform
-from relaxmpi.vector.ops import smallest, where
+from relaxmpi.vector.ops import largest, where
 
 MAX_CLASSES = 1000
 _SPREAD_ROUNDS = (6, 32)
 _SHARPENING_ROUNDS = 4  # many more let one class take over a dense network
 _DAMPING = 0.9
+_FREE = 1.0  # marks an entry that is not fixed; those that are hold 0 or more than 1
 _FEWEST_HELD, _MOST_HELD = 8, 500
 _PLACEMENT = ("comm", "ranks", "partition")
 _TRIED = ("rule", "max_rounds", "tol", "schedule", "seed", "dtype", *_PLACEMENT)
 
 
 def _clamped(node: Node, otherwise: Value) -> Value:
-    """A known node is one that rules out a label."""
-    return where(smallest(node.unary) == 0, node.unary, otherwise)
+    return where(node.unary == _FREE, otherwise, node.unary)
 
 
-@rule(form="correlation", start=lambda node: _clamped(node, 0.0), tol=None)
+def _count_reached(node: Node) -> None:
+    node.count("reached", largest(abs(node.state)) > 0)
+
+
+def _all_reached(rows: Sequence[Row], tol: float) -> str | None:
+    """A few rounds after the front has all but stopped, so that the last nodes hear more than one known node."""
+    return "converged" if len(rows) > 3 and rows[-3]["reached"] >= (1 - tol) * rows[-1]["reached"] else None
+
+
+@rule(
+    form="correlation", start=lambda node: _clamped(node, 0.0), observe=_count_reached, settled=_all_reached, tol=0.02
+)
 def spread(node: Node) -> Value:
     return _clamped(node, node.support())
 
@@ -147,25 +158,30 @@ class _Network:
     def chosen(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: self.options[name] for name in names if name in self.options}
 
-    def evidence(self, known: NDArray[np.int16]) -> Planes:
-        """For or against each class, at most 1 in size. It is zero where no path leads to a known node."""
-        shares, seeds = _shares(known), np.flatnonzero(known >= 0)
-        roots, table = np.sqrt(shares).astype(np.float32), self.fitted(self._spreading_table, shares)
-        sources = np.ones((len(known), len(shares)), np.float32)
-        sources[seeds] = np.diag(1 / roots)[known[seeds]]
-        problem = Problem.from_probabilities(self.graph, sources, _DAMPING * table, weights=self.balanced_weights)
-        # A walk of r steps covers about r^2 nodes even on a mesh, and should meet several known ones.
-        rounds = int(np.clip(2.5 * np.sqrt(len(known) / len(seeds)), *_SPREAD_ROUNDS))
-        state = solve(problem, spread, max_rounds=rounds, measure_every=rounds, **self.chosen(_PLACEMENT))
-        evidence: Planes = self.fitted(lambda: self._scaled(state.state, table, roots, known < 0))
-        return evidence
+    def evidence(self, *starts: NDArray[np.int16]) -> list[Planes]:
+        """From each set of known labels: for or against each class, at most 1 in size, and 0 where no path leads.
 
-    def with_held(self, evidence: Planes) -> Planes:
-        """Adds the held-back nodes, for the sake of any that they alone are joined to."""
-        shares = _shares(self.known)
-        evidence[:, self.held] = (np.arange(len(shares))[:, None] == self.known[self.held]) - shares[:, None]
-        _reach_the_rest(evidence, self._spreading_table(shares), self.graph.edges(), self.balanced_weights)
-        return evidence
+        The sets share one run, side by side in each vector, since a round's time goes to reaching the neighbours.
+        """
+        n, m = len(self.known), len(self.classes)
+        roots = [np.sqrt(_shares(known)).astype(np.float32) for known in starts]
+        tables = [self.fitted(self._spreading_table, _shares(known)) for known in starts]
+        sources, joined = np.full((n, len(starts), m), _FREE, np.float32), np.zeros((len(starts), m) * 2)
+        for part, known in enumerate(starts):
+            seeds = np.flatnonzero(known >= 0)
+            sources[seeds, part] = np.diag(1 / roots[part])[known[seeds]]
+            joined[part, :, part] = _DAMPING * tables[part]
+        table = joined.reshape(len(starts) * m, -1)
+        problem = Problem.from_probabilities(self.graph, sources.reshape(n, -1), table, weights=self.balanced_weights)
+        # A walk of r steps covers about r^2 nodes even on a mesh, and should meet several known ones.
+        rounds = int(np.clip(2.5 * np.sqrt(n / np.count_nonzero(self.known >= 0)), *_SPREAD_ROUNDS))
+        run = solve(problem, spread, max_rounds=rounds, measure_every=2, **self.chosen(_PLACEMENT))
+        self.rounds = run.rounds
+
+        def scaled(part: int) -> Planes:
+            return self._scaled(run.state[:, part * m :][:, :m], tables[part], roots[part], starts[part] < 0)
+
+        return [self.fitted(scaled, part) for part in range(len(starts))]
 
     def _spreading_table(self, shares: NDArray[Any]) -> NDArray[np.float64]:
         """It sends a mix of the known nodes in their own shares to zero, and keeps the strongest contrast whole."""
@@ -229,20 +245,15 @@ def label_network(graph: Graph, known: Any, weights: Any, options: dict[str, Any
     details: dict[str, Any] = {"known_nodes": int(np.count_nonzero(known >= 0)), "classes": list(classes)}
     if isinstance(graph, FileGraph):
         details = {"graph": graph.describe(), **details}
-    softening, confident, evidence = Softening(), chance_right, None
-    if len(held):
-        rest = known.copy()
-        rest[held] = -1
-        evidence = network.evidence(rest)
-        softening = network.fitted(fit_softening, evidence[:, held], shares, known[held])
-        trial, odds = network.sharpened(network.fitted(softening, evidence, shares), rest, **network.trial)
+    softening, confident, rest = Softening(), chance_right, known.copy()
+    rest[held] = -1
+    evidence, *without_held = network.evidence(known, *[rest] * bool(len(held)))
+    for tried in without_held:
+        softening = network.fitted(fit_softening, tried[:, held], shares, known[held])
+        trial, odds = network.sharpened(network.fitted(softening, tried, shares), rest, **network.trial)
         right = trial.labels[held] == known[held]
         confident = partial(chance_right, coefficients=network.fitted(fit_confidence, odds[:, held], right))
         details |= {"held_back_nodes": len(held), "held_back_accuracy": float(right.mean())}
-    if evidence is None or 20 * len(held) > details["known_nodes"]:
-        evidence = network.evidence(known)
-    else:  # so few are not worth spreading again
-        evidence = network.fitted(network.with_held, evidence)
     values = np.array(classes if _numbered(classes) else range(len(classes)))
     with network.world.together():
         own = in_label_numbers(network.options, values)
@@ -253,6 +264,7 @@ def label_network(graph: Graph, known: Any, weights: Any, options: dict[str, Any
     margins = network.joint.sum(axis=1)
     result.details |= details | {
         "unreached_nodes": int(unreached.sum()),
+        "spreading_rounds": network.rounds,
         "paths_learned_from": network.paths,
         "links_within_classes": float(np.trace(network.joint)),
         "compatibility": (network.joint / np.outer(margins, margins)).round(3).tolist(),

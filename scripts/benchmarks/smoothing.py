@@ -35,6 +35,7 @@ np.save(folder + "/peer.npy", found())
 _PEERS = {
     "PyMaxflow": """
 import maxflow
+costs, table = costs.astype(np.int64), table.astype(np.int64)
 def expand(label):
     return maxflow.fastmin.aexpansion_grid_step(label, costs, table, labels)[0]
 found = lambda: labels
@@ -68,7 +69,9 @@ def noisy_volume(side, classes=4, seed=0):
     from scipy.ndimage import zoom
 
     rng = np.random.default_rng(seed)
-    truth = np.argmax([zoom(rng.standard_normal((side // 16,) * 3, np.float32), 16, order=1) for _ in range(classes)], 0)
+    truth = np.argmax(
+        [zoom(rng.standard_normal((side // 16,) * 3, np.float32), 16, order=1) for _ in range(classes)], 0
+    )
     shares = np.empty((*truth.shape, classes), np.float32)
     for plane, into in zip(truth, shares, strict=True):
         odds = np.exp(1.6 * (1.6 * (plane[..., None] == np.arange(classes)) + rng.standard_normal(into.shape)))
@@ -119,25 +122,26 @@ def planted_network(nodes, classes=7, degree=6, alike=0.8, seed=0):
 
 @group
 def smooth_network():
-    """A million nodes, 3 million edges, 7 classes, a tenth known. Each side starts from its own graph in memory."""
+    """A million nodes, 3 million edges, 7 classes. Each side starts from its own graph in memory.
+
+    Only 140 nodes are known, as `harmonic_function` takes 8 MB for each: with a tenth known it asks for 741 GiB.
+    """
     import networkx as nx
 
     edges, truth = planted_network(10**6)
-    known = np.where(np.arange(len(truth)) % 10 == 0, truth, -1)
-    found = [rx.apps.smooth(rx.Graph(edges, len(truth)), known).labels]
-    ours = best_time(lambda: rx.apps.smooth(rx.Graph(edges, len(truth)), known), 2)
-    with tempfile.TemporaryDirectory() as name:
-        files = [Path(name, file) for file in ("edges.txt", "known.txt", "run")]
-        linked = np.intersect1d(np.flatnonzero(known >= 0), edges)
-        np.savetxt(files[0], edges, "%d")
-        np.savetxt(files[1], np.column_stack([linked, known[linked]]), "%d")
-        command = _process(_OURS, "smooth", files[0], "--known", files[1], "--out", files[2])[0]
-        reading = best_time(lambda: found.append(nx.read_edgelist(files[0], nodetype=int)), 1)
-    graph = found.pop()
-    nx.set_node_attributes(graph, dict(zip(linked.tolist(), known[linked].tolist(), strict=True)), "label")
+    known, found = np.where(np.arange(len(truth)) < 140, truth, -1), []
+    ours = best_time(lambda: found.append(rx.apps.smooth(rx.Graph(edges, len(truth)), known).labels), 2)
+    graph = nx.empty_graph(len(truth))
+    graph.add_edges_from(edges.tolist())
+    nx.set_node_attributes(graph, dict(enumerate(truth[:140].tolist())), "label")
     theirs = best_time(lambda: found.append(nx.node_classification.harmonic_function(graph)), 1)
+    graph.clear()
     yield Row("smooth, a network of a million nodes", ours, "NetworkX harmonic_function", theirs, faster=5)
-    yield Row("the same from text files, whole command", command, "with read_edgelist", reading + theirs)
-    nodes = np.array(graph)
-    wrong = [100 * (labels != truth[nodes])[known[nodes] < 0].mean() for labels in (found[0][nodes], found[1])]
+    wrong = [100 * (labels != truth).mean() for labels in found[-2:]]
     yield Row("its errors", wrong[0], "NetworkX harmonic_function", wrong[1], within=1, unit="%")
+    with tempfile.TemporaryDirectory() as name:
+        files, linked = [Path(name, file) for file in ("edges.txt", "known.txt", "run")], np.unique(edges)[::10]
+        np.savetxt(files[0], edges, "%d")
+        np.savetxt(files[1], np.column_stack([linked, truth[linked]]), "%d")
+        command = _process(_OURS, "smooth", files[0], "--known", files[1], "--out", files[2])[0]
+    yield Row("a tenth known, whole command from text files", command, "the harmonic_function call above", theirs)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Mask, Points
+from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Mask, Points, hull_sides
 from relaxmpi.apps.polyhedra.shapes import RIGID
 from relaxmpi.apps.polyhedra.walks import walks
 from relaxmpi.vector.native import native
 
-_WALKS, _SAMPLES = 32, 6  # first guesses for each view; points along each line
+_WALKS, _SAMPLES = 24, 6  # first guesses for each view; points along each line
 _WALK_ROUNDS, _ROUNDS = 4, 8  # of fitting: to the walk's lines, and then to the nearest
 # What a missing line costs, where one that shows earns 1. Faces of equal grey often have no line between them.
 _MISSING, _HIDDEN = 0.7, 0.1
@@ -176,12 +176,9 @@ class Target:
         spans = ends[:, 1] - ends[:, 0]
         lengths = np.maximum(np.hypot(*spans.T), 1e-9)
         self.lines = np.column_stack([ends[:, 0], spans / lengths[:, None], lengths, 0 * lengths, lengths])
-        self.covers = np.zeros((len(covers), 1, 3))
-        if covers:
-            from scipy.spatial import ConvexHull
-
-            sides = [ConvexHull((points - self.origin) / reach, qhull_options="QJ").equations for points in covers]
-            self.covers = np.array([np.resize(own, (max(map(len, sides)), 3)) for own in sides])
+        sides = [hull_sides((points - self.origin) / reach) for points in covers]
+        shape = max(map(len, sides), default=1), 3
+        self.covers = np.array([np.resize(own, shape) for own in sides]).reshape(-1, *shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +190,7 @@ class Alignment:
 
 
 def align(target: Target, view: Drawing, space: Points) -> Alignment | None:
-    """The best of the poses that the walks suggest. A line that the view cannot explain counts twice against it."""
+    """The best of the poses that the walks suggest. A line that the view cannot explain counts thrice against it."""
     steps = walks(target.part, view, _WALKS)
     if not len(steps):
         return None
@@ -202,7 +199,7 @@ def align(target: Target, view: Drawing, space: Points) -> Alignment | None:
     points, fits = np.zeros((len(steps), len(loose), 2)), np.zeros((len(steps), len(target.part.edges)))
     recalls = np.zeros(len(steps))
     _fit_all(target.lines, target.covers, steps, space, view.edges, loose, *work, points, fits, recalls)
-    scores = np.average(fits, axis=1, weights=np.sqrt(target.part.lengths)) ** 2 * recalls
+    scores = np.average(fits, axis=1, weights=np.sqrt(target.part.lengths)) ** 3 * recalls
     best = int(np.nan_to_num(scores).argmax())
     score = float(np.nan_to_num(scores[best])) * (1 - _FREEDOM * max(0, space.shape[1] - RIGID))
     return Alignment(points[best] * target.reach + target.origin, fits[best] > 0.5, float(recalls[best]), score)

@@ -27,7 +27,7 @@ MODES = ("tuple", "coefficient")
 UNKNOWN = "unknown"
 MAX_OBJECT_EDGES = 500
 MAX_SUBGRAPH = 20
-_SAME_REACH, _SAME_SCORE, _MOST_COMPARED = 0.012, 0.9, 6  # for merging views
+_SAME_REACH, _SAME_SCORE, _MOST_COMPARED = 0.012, 0.87, 6  # for merging views
 
 
 @dataclass(eq=False)

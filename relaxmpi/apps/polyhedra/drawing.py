@@ -68,6 +68,13 @@ def distances(points: Points, starts: Points, ends: Points) -> Points:
     return np.asarray(np.hypot(*np.moveaxis(offsets - shares[..., None] * spans, -1, 0)))
 
 
+def hull_sides(points: Points) -> Points:
+    """Rows (a, b, c), for which a x + b y + c is the distance outside a side of the convex hull."""
+    from scipy.spatial import ConvexHull
+
+    return np.asarray(ConvexHull(points, qhull_options="QJ").equations)
+
+
 @dataclass(frozen=True, eq=False)
 class Drawing:
     """Points, with x to the right and y up, and straight edges between them.

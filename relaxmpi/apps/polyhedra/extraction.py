@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -15,10 +15,18 @@ from relaxmpi.apps.polyhedra.levels import Grey, channels_of, reduced
 from relaxmpi.apps.polyhedra.regions import borders
 from relaxmpi.model.errors import InputError
 
-STRAIGHT = 2.5  # degrees within which two fitted lines are one
+STRAIGHT, _FUSED = 0.7, 5.0  # degrees from a straight line: of the bar of a T, and of a bend that is no corner
 MAX_SIDE = 1024  # larger pictures are reduced by a whole factor
 MAX_SEGMENTS = 3000
 _SHORTEST, _DOUBTFUL = 3.0, 24.0  # pixels: a line is dropped below the first, and needs evidence below the second
+
+
+def _line_through(pixels: Points) -> tuple[Points, Points]:
+    """A point and a unit normal, by total least squares."""
+    centred = pixels - pixels.mean(0)
+    (xx, xy), (_, yy) = centred.T @ centred
+    angle = np.arctan2(2 * xy, xx - yy) / 2
+    return pixels.mean(0), np.array([-np.sin(angle), np.cos(angle)])
 
 
 @dataclass(eq=False)
@@ -26,16 +34,17 @@ class _Segment:
     ends: list[int]
     pixels: Points
     slack: float  # how far this border may stray from its line: more where the contrast is low
+    bar: Sequence[_Segment] = ()  # all that share its line
+
+    @cached_property
+    def middle(self) -> Points:
+        """Without the rounded ends."""
+        trim = min(len(self.pixels) // 5, 6)
+        return self.pixels[trim : len(self.pixels) - trim]
 
     @cached_property
     def line(self) -> tuple[Points, Points]:
-        """A point and a unit normal, by total least squares without the rounded ends."""
-        trim = min(len(self.pixels) // 5, 6)
-        middle = self.pixels[trim : len(self.pixels) - trim]
-        centred = middle - middle.mean(0)
-        (xx, xy), (_, yy) = centred.T @ centred
-        angle = np.arctan2(2 * xy, xx - yy) / 2
-        return middle.mean(0), np.array([-np.sin(angle), np.cos(angle)])
+        return _line_through(self.middle)
 
     @cached_property
     def scatter(self) -> float:
@@ -43,7 +52,19 @@ class _Segment:
 
     @property
     def weight(self) -> float:
+        if len(self.bar) > 1:
+            return 10 / self.slack**2
         return min(1.0, len(self.pixels) / 40) ** 3 / self.slack**2
+
+
+def _are_one_line(segments: list[_Segment]) -> bool:
+    """Whether a common line passes almost as close to the pixels of each as its own does."""
+    point, normal = _line_through(np.concatenate([segment.middle for segment in segments]))
+    return all(
+        np.mean(((segment.middle - point) @ normal) ** 2 - ((segment.middle - segment.line[0]) @ segment.line[1]) ** 2)
+        < segment.slack**2 * (0.02 + 1 / len(segment.pixels))
+        for segment in segments
+    )
 
 
 def _corners(run: Points, slack: float) -> list[int]:
@@ -118,7 +139,7 @@ class _Sketch:
         ends = [one.ends[::into][0], other.ends[::out][1]]
         joined = _Segment(ends, np.concatenate([one.pixels[::into], other.pixels[::out]]), max(one.slack, other.slack))
         spokes = self.points[ends] - self.points[vertex]
-        if joined.scatter > 0.7 * joined.slack and not is_straight(spokes[0], spokes[1], 2 * STRAIGHT):
+        if joined.scatter > 0.7 * joined.slack and not is_straight(spokes[0], spokes[1], _FUSED):
             return False
         self.remove(one)
         self.remove(other)
@@ -156,6 +177,19 @@ class _Sketch:
             changed = sum(self.fuse(vertex) for vertex in list(self.at)) > 0
             changed |= sum(self.contract(segment) for segment in sorted(self.segments, key=self.length)) > 0
 
+    def straighten(self) -> None:
+        """Gives one line to all the stretches of an edge that Ts interrupt, so that each T is exact."""
+        bars = {segment: [segment] for segment in self.segments}
+        for vertex, here in self.at.items():
+            for one, other in combinations(here, 2):
+                spokes = [self.points[segment.ends].sum(0) - 2 * self.points[vertex] for segment in (one, other)]
+                both = bars[one] + bars[other]
+                if bars[one] is not bars[other] and is_straight(spokes[0], spokes[1], 30) and _are_one_line(both):
+                    bars |= dict.fromkeys(both, both)
+        for segment, bar in bars.items():
+            segment.bar, segment.line = bar, _line_through(np.concatenate([stretch.middle for stretch in bar]))
+        self.settle(list(self.at))
+
     def drawing(self, scale: int, source: str) -> Drawing:
         whole = Drawing((self.points * scale).round(2), np.zeros((0, 2), np.int64), None, STRAIGHT, source)
         used = whole.with_edges([segment.ends for segment in self.segments])
@@ -169,4 +203,5 @@ def extract(levels: Grey, source: str) -> Drawing:
     if (count := len(sketch.segments)) > MAX_SEGMENTS:
         raise InputError(f"{source}: it has {count} edges, over {MAX_SEGMENTS}, so it is no picture of plain faces")
     sketch.simplify()
+    sketch.straighten()
     return sketch.drawing(scale, source)

@@ -58,13 +58,14 @@ def strokes(grey: Grey, edges: Mask, noise: float) -> tuple[Mask, int]:
     from scipy.ndimage import maximum_filter, minimum_filter
 
     widest = max(7, round(_WIDEST_STROKE * max(grey.shape)) | 1)
-    inks = [(_ink(levels, noise, widest), levels) for levels in (grey, -grey)]
-    ink, levels = max(inks, key=lambda entry: entry[0].sum())
-    if (maximum_filter(ink, 5) & edges).sum() <= 0.4 * edges.sum():
+    options = []
+    for levels in (grey, -grey):
+        ink = _ink(levels, noise, widest)
+        options.append(((maximum_filter(ink, 5) & edges).sum(), ink, levels))
+    covered, ink, levels = max(options, key=lambda option: option[0])
+    if covered <= 0.4 * edges.sum():
         return np.zeros_like(ink), 0
-    width = next(
-        w
-        for w in range(2, widest + 2)
-        if w > widest or maximum_filter(minimum_filter(ink, w), w).sum() < 0.4 * ink.sum()
-    )
-    return _ink(levels, noise, width + 2 + width // 2 | 1), width - 1
+    width = 1
+    while width < widest and maximum_filter(minimum_filter(ink, width + 1), width + 1).sum() > 0.4 * ink.sum():
+        width += 1
+    return _ink(levels, noise, (width + 3 + width // 2) | 1), width

@@ -10,13 +10,14 @@ import numpy as np
 from relaxmpi.apps.polyhedra.alignment import Alignment, Target, align
 from relaxmpi.apps.polyhedra.cleanup import components, core, fused, readings
 from relaxmpi.apps.polyhedra.database import MAX_OBJECT_EDGES, Index
-from relaxmpi.apps.polyhedra.drawing import Drawing, Points, distances
+from relaxmpi.apps.polyhedra.drawing import Drawing, Mask, Points, distances, hull_sides
 from relaxmpi.apps.polyhedra.sharing import shared_out
 from relaxmpi.parallel.world import World
 
 LEAST_EDGES = 5  # any four-sided face looks like many solids
 _SURE = 0.92  # a score that needs no second opinion
 _WHOLE = 0.8  # the recall from which a view may be one of two objects that touch
+_FRONT = 0.86  # the score that it then needs, if the other is known too
 _MOST_SPLITS = 3
 
 
@@ -26,6 +27,7 @@ class Part:
 
     drawing: Drawing
     whole: Part | None = None
+    taken: Mask = field(default_factory=lambda: np.zeros(0, bool))  # the lines of `whole`, if this is its front
     reach: float = 0.0
     ranked: list[tuple[int, float, Alignment]] = field(default_factory=list)  # each object's best view, with its votes
 
@@ -46,14 +48,19 @@ def _merit(reading: Reading) -> float:
 
 
 def _targets(parts: list[Part], reading: Reading, tolerance: float) -> Iterator[Target]:
-    """Another part is in front where one of this part's loose ends stops on it, or perhaps if the two were one."""
+    """Another part is in front where one of this part's loose ends stops on it, or if that was split off it."""
     boxes = np.array([[other.drawing.points.min(0), other.drawing.points.max(0)] for other in reading])
     for part in parts:
         own, margin = part.drawing, 0.3 * part.drawing.size
         part.reach = tolerance * own.size
         close = (boxes[:, 0] < own.points.max(0) + margin) & (boxes[:, 1] > own.points.min(0) - margin)
-        others = [reading[number].drawing for number in np.flatnonzero(close.all(1)) if reading[number] is not part]
-        tips, nearby, covers = own.points if part.whole else own.points[own.degrees == 1], [], []
+        near = (reading[number] for number in np.flatnonzero(close.all(1)) if reading[number] is not part)
+        others = [other.drawing for other in near if not (part.taken.any() and other.whole is part.whole)]
+        tips, nearby, covers = (
+            own.points if part.whole and not part.taken.any() else own.points[own.degrees == 1],
+            [],
+            [],
+        )
         for other in others:
             ends = other.points[other.edges]
             if len(ends) > 3 and (distances(tips, ends[:, 0], ends[:, 1]) < 0.02 * own.size).any():
@@ -72,6 +79,17 @@ def _shortlist(index: Index, drawing: Drawing, votes: Points, count: int) -> lis
         orders.append([*[view for view in best if view in firsts][: count // 4], *best])
     places = sorted((place, side, view) for side, order in enumerate(orders) for place, view in enumerate(order))
     return list(dict.fromkeys(view for *_, view in places))[:count]
+
+
+def _stands_apart(whole: Drawing, inside: Mask, fit: Alignment, reach: float) -> bool:
+    """Whether some lines are an object in front of the rest. In one solid, those would start at its corners."""
+    if fit.recall < _WHOLE or inside.sum() < LEAST_EDGES or (~inside).sum() < 3:
+        return False
+    joints = whole.points[np.intersect1d(whole.edges[inside], whole.edges[~inside])]
+    at_corners = np.linalg.norm(joints[:, None] - fit.points, axis=2).min(1) < reach
+    sides, middles = hull_sides(fit.points), whole.points[whole.edges[~inside]].mean(1)
+    within = (middles @ sides[:, :2].T + sides[:, 2]).max(1) < 0
+    return bool(at_corners.sum() <= 1 and len(joints) <= 4 and np.average(within, weights=whole.lengths[~inside]) < 0.5)
 
 
 def _without_scraps(reading: Reading, index: Index, threshold: float) -> Reading:
@@ -121,33 +139,38 @@ class Search:
 
     def _split(self, part: Part) -> Reading:
         """Where a T fell on a corner, or an outline has no contrast, two objects form one component."""
-        fits = [
-            fit
-            for *_, fit in part.ranked
-            if fit.recall >= _WHOLE and (~fit.explained).sum() >= 3 and fit.explained.any()
-        ]
-        if not fits or part.score >= self.threshold:
+        drawing, ranked = part.drawing, part.ranked if part.score < self.threshold and not part.taken.any() else []
+        fits = (fit for *_, fit in ranked if _stands_apart(drawing, fit.explained, fit, part.reach / 2))
+        if (fit := next(fits, None)) is None:
             return []
-        inside, drawing = max(fits, key=lambda fit: fit.score).explained, part.drawing
-        rest = components(fused(drawing.with_edges(drawing.edges[~inside])))
-        return [Part(piece, part.whole or part) for piece in (fused(drawing.with_edges(drawing.edges[inside])), *rest)]
+        front = Part(fused(drawing.with_edges(drawing.edges[fit.explained])), part, fit.explained)
+        return [
+            front,
+            *(Part(rest, part) for rest in components(fused(drawing.with_edges(drawing.edges[~fit.explained])))),
+        ]
 
-    def _rejoined(self, reading: Reading) -> Reading:
-        """One fair piece is no evidence, as an unknown solid may well contain a known one."""
-        wholes: dict[Part, Reading] = {}
-        for part in reading:
-            wholes.setdefault(part.whole or part, []).append(part)
-        several = {whole: sum(piece.score >= self.threshold for piece in own) > 1 for whole, own in wholes.items()}
-        return [part for whole, own in wholes.items() for part in (own if several[whole] else [whole])]
+    def _kept(self, part: Part, pieces: dict[Part, Reading]) -> Reading:
+        """The part, or its pieces. One fair piece is no evidence, as an unknown solid may well contain a known one."""
+        if not pieces.get(part):
+            return [part]
+        front, *rest = pieces[part]
+        behind = [piece for other in rest for piece in self._kept(other, pieces)]
+        needed = _FRONT if any(piece.score >= self.threshold for piece in behind) else _SURE
+        if front.score >= max(needed, self.threshold) and _stands_apart(
+            part.drawing, front.taken, front.ranked[0][2], front.reach
+        ):
+            return [front, *behind]
+        return [part]
 
     def _read(self, cut: list[Drawing]) -> list[Reading]:
-        found = [[Part(piece) for piece in components(drawing)] for drawing in cut]
+        first = found = [[Part(piece) for piece in components(drawing)] for drawing in cut]
         self._rank((reading, reading) for reading in found)
+        pieces: dict[Part, Reading] = {}
         for _ in range(_MOST_SPLITS):
-            pieces = {part: self._split(part) for reading in found for part in reading}
+            pieces |= {part: self._split(part) for reading in found for part in reading if part not in pieces}
             found = [[piece for part in reading for piece in pieces[part] or [part]] for reading in found]
             self._rank(([part for part in reading if part not in pieces], reading) for reading in found)
-        return list(map(self._rejoined, found))
+        return [[piece for part in reading for piece in self._kept(part, pieces)] for reading in first]
 
     def objects(self, clusters: list[Drawing]) -> list[Part]:
         """The largest first."""

@@ -11,6 +11,7 @@ from relaxmpi.parallel.blocks import BlockWiring
 from relaxmpi.parallel.lists import ListWiring
 from relaxmpi.rules.records import Records
 from relaxmpi.rules.site import Build, Port, Site, Which
+from relaxmpi.vector import batches
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import INT, WORD, CannotPack, Code, Value, Variable
 from relaxmpi.vector.kernel import Arguments, Kernel
@@ -29,12 +30,15 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
     lanes = Lanes(build.labels, register_bytes() // build.dtype.itemsize)
     schedule = build.schedule if ordered else "lockstep"
 
+    shares_table = build.table.scope in ("symmetric", "shared") and not build.table.sets
+    batched = shares_table and schedule == "lockstep" and build.labels >= batches.LEAST_LABELS
+
     def traced(lanes: Lanes) -> Kernel:
         def kernel(code: Code) -> None:
             if isinstance(wiring, ListWiring):
-                _visit_lists(code, body, lanes, wiring, build.backward)
+                _visit_lists(code, body, lanes, wiring, build.backward, batched)
             elif isinstance(wiring, BlockWiring):
-                getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule)
+                getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule, batched)
 
         return Kernel(kernel, arguments, build.dtype)
 
@@ -47,11 +51,17 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
     return traced(lanes)
 
 
-def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backward: bool) -> None:
+def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backward: bool, batched: bool) -> None:
+    def node(row: Value) -> None:
+        body(code, _list_site(code, lanes, wiring, row)).close()
+
     for visit in code.range(0, code["visit_count"]):
         start, stop = (code["visits"].load(2 * visit + end) for end in (0, 1))
+        if batched:
+            batches.in_batches(code, lanes, start, stop, node)
+            continue
         for position in code.range(start, stop):
-            body(code, _list_site(code, lanes, wiring, start + stop - 1 - position if backward else position)).close()
+            node(start + stop - 1 - position if backward else position)
 
 
 def _list_site(code: Code, lanes: Lanes, wiring: ListWiring, row: Value) -> Site:
@@ -80,13 +90,16 @@ class BlockVisitor:
         self.unrolled = wiring.ports * lanes.chunks <= _UNROLLED_CHUNKS
         self.in_flight = _IN_FLIGHT.get(lanes.chunks, 1) if wiring.ports <= 8 and self.unrolled else 1
 
-    def visit(self, schedule: str) -> None:
+    def visit(self, schedule: str, batched: bool) -> None:
         code = self.code
         for visit in code.range(0, code["visit_count"]):
             z0, y0, x0, z1, y1, x1 = (code["visits"].load(6 * visit + part) for part in range(6))
             for z in code.range(z0, z1):
                 if schedule == "sweep":
                     self._sweep_plane(z0 + z1 - 1 - z if self.build.backward else z, (y0, y1), (x0, x1))
+                    continue
+                if batched:
+                    self._plane_in_batches(z, y0, x0, y1 - y0, x1 - x0)
                     continue
                 for y in code.range(y0, y1):
                     if schedule == "colored":
@@ -117,6 +130,14 @@ class BlockVisitor:
             self._together(self.single, z, [(y, x)])
         for _ in code.when(usual ^ True):
             self.body(code, self._site(self.single, z, y, x, mask)).close()
+
+    def _plane_in_batches(self, z: Value, y0: Value, x0: Value, height: Value, width: Value) -> None:
+        def node(position: Value) -> None:
+            y, x = y0 + position // width, x0 + position % width
+            mask = self.code["masks"].load(self._masks(z, y) + x).astype(WORD)
+            self.body(self.code, self._site(self.single, z, y, x, mask)).close()
+
+        batches.in_batches(self.code, self.single, 0, height * width, node)
 
     def _row(self, z: Value, y: Value, x0: Value, x1: Value) -> None:
         """Take as many nodes at a time as are usual and left."""

@@ -11,7 +11,7 @@ import numpy as np
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import BOOL, FLOAT64, INT, Code, DType, Value
 from relaxmpi.vector.exact import BINS, add_exactly
-from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.labels import Lanes, Vector, each
 from relaxmpi.vector.ops import maximum
 
 _MOST_LANES = 16
@@ -52,11 +52,11 @@ class Records:
     def peak(self, name: str, value: Value) -> None:
         """The largest magnitude over labels and nodes. A NaN is kept, so that it can be reported."""
         code = self.code
-        chunks = value.padded(0.0) if isinstance(value, Vector) else [value]
         # Floats with a clear sign bit order as their bits do, and NaN above all.
         bits = np.dtype(f"u{code.real.itemsize}")
-        sizes = [code.bitcast(abs(code.lift(chunk, code.real, self.lanes.width)), bits) for chunk in chunks]
-        self._fold(f"peak:{name}", maximum, 0).add(reduce(maximum, sizes))
+        sizes = each(lambda chunk: code.bitcast(abs(code.lift(chunk, code.real, self.lanes.width)), bits), value)
+        chunks = sizes.few(maximum, 0) if isinstance(sizes, Vector) else [sizes]
+        self._fold(f"peak:{name}", maximum, 0).add(reduce(maximum, chunks))
 
     def close(self) -> None:
         for key, fold in self._folds.items():

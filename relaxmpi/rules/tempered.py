@@ -56,9 +56,7 @@ def _temper(node: Node, anchor: Value = 0.15, rounds: Value = 15) -> Value:
     def heard(edge: Edge) -> Value:
         if TRUST not in node.code.arguments:
             return edge.state
-        trust, start = node.code[TRUST], edge.direction * node.num_labels
-        chunks = [node.lanes.load_chunk(trust, start, chunk) for chunk in range(node.lanes.chunks)]
-        return edge.state * Vector(node.lanes, chunks)
+        return edge.state * Vector.read(node.lanes, node.code[TRUST], edge.direction * node.num_labels, node.dtype)
 
     support = node.support(heard) * (1.0 / maximum(node.total_weight, 1.0))
     new = softmax((1 - anchor) * log(node.state) + anchor * log(node.unary) + support, node.state)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from relaxmpi.vector.code import Code, Reg, Value, Variable
 from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.looped import Looped
 from relaxmpi.vector.sets import LabelSet
 
 
@@ -18,13 +19,20 @@ class Carried:
 
     def __init__(self, initial: Value) -> None:
         self.like = initial
-        self.parts = [Variable(part) for part in _registers(initial)]
+        self.stored = initial.chunks.copy() if isinstance(initial, Vector) and initial.looped else None
+        self.parts = [Variable(part) for part in _registers(initial)] if self.stored is None else []
 
     def set(self, value: Value) -> None:
+        if self.stored is not None:
+            self.stored.fill(Looped.of(value.chunks))
+            return
         for variable, part in zip(self.parts, _registers(value), strict=True):
             variable.set(part)
 
-    def get(self) -> Value:
+    def get(self, *, briefly: bool = False) -> Value:
+        """`briefly`: it is used only to make the next value, chunk by chunk, so a long vector needs no copy."""
+        if self.stored is not None:
+            return Vector(self.like.lanes, self.stored if briefly else self.stored.copy())
         parts = [variable.get() for variable in self.parts]
         if isinstance(self.like, Vector):
             return Vector(self.like.lanes, parts)
@@ -53,7 +61,7 @@ class Fold:
                 else:
                     initial = code.lift(self.identity, like.dtype, like.lanes)
                 self.carried = Carried(initial)
-        self.carried.set(self.combine(self.carried.get(), value))
+        self.carried.set(self.combine(self.carried.get(briefly=True), value))
 
     def get(self) -> Value:
         return self.identity if self.carried is None else self.carried.get()

@@ -151,6 +151,7 @@ class Array:
         reg = self.code.lift(value, self.dtype)
         if self.name:
             self.code.written.add(self.name)
+            self.code.stores += 1
         self.code.store(self, self.code.lift(index, INT), reg, count or reg.lanes)
 
 
@@ -172,12 +173,16 @@ class Variable:
 class Code(ABC):
     """The operations that a back end provides, and the conveniences built on them."""
 
+    compiles = False  # only then are long vectors looped, and products batched
+    batch: Any = None
+
     def __init__(self, arguments: Mapping[str, Any], real: DType) -> None:
         self.arguments = dict(arguments)
         self.outputs: dict[str, Any] = {}
         self.real = real  # the type that Python floats and integer quotients take
         self.careful = False  # a user's function is being traced, so no value may crash the process
         self.written: set[str] = set()
+        self.stores = 0  # to arguments, so far
         self.heard: set[str] = set()  # arrays read at a neighbour's row
         self._hoisted: dict[Hashable, Any] = {}
         self.entry: Any = None
@@ -245,6 +250,14 @@ class Code(ABC):
             bits = rest.get()
             rest.set(bits & (bits - 1))
             yield self.call("cttz", bits).astype(INT)
+
+    def trial(self, compute: Callable[[], T]) -> tuple[T, int]:
+        """Where it `compiles`: a value whose instructions are thrown away, and how many they were."""
+        raise NotImplementedError
+
+    def place(self) -> Hashable:
+        """Where it `compiles`: equal at two points of one loop's body, if no argument is written between them."""
+        raise NotImplementedError
 
     @abstractmethod
     def argument(self, name: str) -> Value: ...

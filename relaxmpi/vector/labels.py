@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.vector.code import BOOL, Array, Code, DType, Operators, Reg, Value
+from relaxmpi.vector.code import BOOL, FLOAT32, INT, Array, Code, DType, Operators, Reg, Value
+from relaxmpi.vector.looped import UNROLLED_CHUNKS, Looped
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,19 @@ class Lanes:
         """The label of each lane; spare lanes have labels past the last."""
         return [chunk * self.span + lane % self.span for lane in range(self.width)]
 
-    def count(self, chunk: int) -> int:
-        return min(self.span, self.labels - chunk * self.span)
+    def count(self, chunk: Value) -> int:
+        """A chunk that a loop counts is never the last."""
+        return self.span if isinstance(chunk, Reg) else min(self.span, self.labels - int(chunk) * self.span)
+
+    def looped(self, code: Code) -> bool:
+        return self.chunks > UNROLLED_CHUNKS and code.compiles
+
+    def blocks(self, code: Code, size: int) -> Iterator[list[Value]]:
+        """The chunks, some at a time: all but the last block by a loop in the kernel."""
+        last = (self.chunks - 1) // size * size
+        for start in code.range(0, last, size):
+            yield [start + position for position in range(size)]
+        yield list(range(last, self.chunks))
 
     def load_each(self, array: Array, index: Value) -> Value:
         """One number per node, from `index` on."""
@@ -58,7 +70,7 @@ class Lanes:
             value = array.code.shuffle(value, value, range(0, self.width, self.span))
         array.store(index, value)
 
-    def load_chunk(self, array: Array, start: Value, chunk: int) -> Value:
+    def load_chunk(self, array: Array, start: Value, chunk: Value) -> Value:
         """Part of one vector that every packed node shares."""
         loaded = array.load(start + chunk * self.span, self.span, self.count(chunk))
         return loaded if self.group == 1 else array.code.shuffle(loaded, loaded, self.labels_in(0))
@@ -69,21 +81,26 @@ class Vector(Operators):
 
     __slots__ = ("chunks", "lanes")
 
-    def __init__(self, lanes: Lanes, chunks: Sequence[Value]) -> None:
-        self.lanes, self.chunks = lanes, list(chunks)
+    def __init__(self, lanes: Lanes, chunks: Sequence[Value] | Looped) -> None:
+        self.lanes = lanes
+        self.chunks: Any = chunks if isinstance(chunks, Looped) else list(chunks)
+
+    @property
+    def looped(self) -> bool:
+        return isinstance(self.chunks, Looped)
 
     @property
     def code(self) -> Code:
-        code: Code = self.chunks[0].code
+        code: Code = (self.chunks if self.looped else self.chunks[0]).code
         return code
 
     @property
     def dtype(self) -> DType:
-        dtype: DType = self.chunks[0].dtype
+        dtype: DType = (self.chunks if self.looped else self.chunks[0]).dtype
         return dtype
 
     def __repr__(self) -> str:
-        if isinstance(self.chunks[0].content, np.ndarray):
+        if not self.looped and isinstance(self.chunks[0].content, np.ndarray):
             return repr(np.concatenate([chunk.content for chunk in self.chunks])[: self.lanes.labels])
         return f"<vector of {self.lanes.labels} {self.dtype}>"
 
@@ -91,19 +108,46 @@ class Vector(Operators):
         return self.lanes.labels
 
     @classmethod
+    def by_blocks(
+        cls, code: Code, lanes: Lanes, dtype: DType, size: int, make: Callable[[list[Value]], Sequence[Value]]
+    ) -> Value:
+        """`make` gives the registers of up to `size` chunks, from their numbers."""
+        if not lanes.looped(code):
+            blocks = (list(range(start, min(start + size, lanes.chunks))) for start in range(0, lanes.chunks, size))
+            return cls(lanes, [chunk for block in blocks for chunk in make(block)])
+        stored = Looped.blank(code, lanes.chunks, lanes.width, dtype)
+        for block in lanes.blocks(code, size):
+            for position, chunk in zip(block, make(block), strict=True):
+                stored.put(position, chunk)
+        return cls(lanes, stored)
+
+    @classmethod
     def full(cls, code: Code, lanes: Lanes, value: Value, dtype: DType) -> Value:
-        return cls(lanes, [code.lift(value, dtype, lanes.width)] * lanes.chunks)
+        chunk = code.lift(value, dtype, lanes.width)
+        if lanes.looped(code):
+            return cls(lanes, Looped(code, lanes.chunks, lanes.width, dtype, lambda *_: chunk))
+        return cls(lanes, [chunk] * lanes.chunks)
 
     @classmethod
     def iota(cls, code: Code, lanes: Lanes, dtype: DType) -> Value:
+        if lanes.looped(code):
+            first = code.constant(lanes.labels_in(0), dtype)
+            return cls(lanes, Looped(code, lanes.chunks, lanes.width, dtype, lambda i, _: first + i * lanes.width, 2))
         return cls(lanes, [code.constant(lanes.labels_in(chunk), dtype) for chunk in range(lanes.chunks)])
+
+    @classmethod
+    def read(cls, lanes: Lanes, array: Array, start: Value, dtype: DType) -> Value:
+        """One vector, from element `start` on. Packed nodes all get it."""
+        return cls.by_blocks(
+            array.code, lanes, dtype, 1, lambda block: [lanes.load_chunk(array, start, block[0]).astype(dtype)]
+        )
 
     @classmethod
     def load(cls, lanes: Lanes, array: Array, row: Value, dtype: DType) -> Value:
         """Row `row` of unpadded storage, and the rows after it when nodes are packed."""
         m, start = lanes.labels, row * lanes.labels
         if lanes.group == 1:
-            return cls(lanes, [lanes.load_chunk(array, start, chunk).astype(dtype) for chunk in range(lanes.chunks)])
+            return cls.read(lanes, array, start, dtype)
         loaded = array.load(start, lanes.width, lanes.group * m).astype(dtype)
         if m < lanes.span:
             picks = [lane // lanes.span * m + min(lane % lanes.span, m - 1) for lane in range(lanes.width)]
@@ -111,9 +155,17 @@ class Vector(Operators):
         return cls(lanes, [loaded])
 
     def store(self, array: Array, row: Value) -> None:
+        self.write(array, row * self.lanes.labels)
+
+    def numbered(self) -> Iterator[tuple[Value, Value]]:
+        """Each chunk's number and register."""
+        if not self.looped:
+            return enumerate(self.chunks)
+        return ((position, self.chunks.at(position)) for (position,) in self.lanes.blocks(self.code, 1))
+
+    def write(self, array: Array, start: Value) -> None:
         lanes, m = self.lanes, self.lanes.labels
-        start = row * m
-        for position, chunk in enumerate(self.chunks):
+        for position, chunk in self.numbered():
             if lanes.group > 1 and m < lanes.span:
                 picks = [min(lane // m * lanes.span + lane % m, lanes.width - 1) for lane in range(lanes.width)]
                 chunk = self.code.shuffle(chunk, chunk, picks)
@@ -128,17 +180,25 @@ class Vector(Operators):
     def __invert__(self) -> Value:
         return each(operator.invert, self)
 
-    def padded(self, fill: Value) -> list[Value]:
-        """The chunks, with `fill` in the spare lanes."""
-        last, labels = self.chunks[-1], self.lanes.labels_in(self.lanes.chunks - 1)
-        if labels[-1] >= self.lanes.labels:
-            real = self.code.constant([label < self.lanes.labels for label in labels], BOOL)
-            last = self.code.select(real, last, self.code.lift(fill, self.dtype, last.lanes))
-        return [*self.chunks[:-1], last]
+    def padded(self, fill: Value) -> Value:
+        """With `fill` in the spare lanes."""
+        code, lanes = self.code, self.lanes
+        labels, filler = lanes.labels_in(lanes.chunks - 1), code.lift(fill, self.dtype, lanes.width)
+        if labels[-1] < lanes.labels:
+            return self
+        if self.looped:
+            return each(code.select, Vector.iota(code, lanes, FLOAT32) < lanes.labels, self, filler)
+        real = code.constant([label < lanes.labels for label in labels], BOOL)
+        return Vector(lanes, [*self.chunks[:-1], code.select(real, self.chunks[-1], filler)])
+
+    def few(self, combine: Callable[[Value, Value], Value], identity: Value) -> list[Value]:
+        """Registers whose lanes fold to what the labels fold to."""
+        chunks = self.padded(identity).chunks
+        return chunks.halved(combine) if self.looped else chunks  # type: ignore[no-any-return]
 
     def reduce(self, combine: Callable[[Value, Value], Value], identity: Value) -> Value:
         """Fold the labels by halves: the same tree, and so the same bits, for any register width."""
-        chunks, code, lanes = self.padded(identity), self.code, self.lanes
+        chunks, code, lanes = self.few(combine, identity), self.code, self.lanes
         while len(chunks) > 1:
             half = 1 << (len(chunks) - 1).bit_length() - 1
             chunks = [
@@ -158,18 +218,34 @@ class Vector(Operators):
             inside = [0 <= label - distance < lanes.labels for label in lanes.labels_in(0)]
             picks = [lane - distance if inside[lane] else lanes.width + lane for lane in range(lanes.width)]
             return Vector(lanes, [code.shuffle(self.chunks[0], filler, picks)])
-        chunks: Any = dict(enumerate(self.padded(filler) if distance < 0 else self.chunks))
+        if self.looped:
+            return self._shift_in_memory(distance, filler)
+        chunks: Any = dict(enumerate((self.padded(filler) if distance < 0 else self).chunks))
         whole, rest = divmod(-distance, lanes.width)
         sources = [(chunks.get(i + whole, filler), chunks.get(i + whole + 1, filler)) for i in range(lanes.chunks)]
         return Vector(lanes, [code.shuffle(a, b, range(rest, rest + lanes.width)) if rest else a for a, b in sources])
+
+    def _shift_in_memory(self, distance: int, filler: Value) -> Value:
+        code, lanes, memory = self.code, self.lanes, self.chunks.stored().memory
+
+        def moved(chunk: Value, _: Any) -> Value:
+            start = code.lift((chunk + 1) * lanes.width - distance, INT)
+            return memory.load(start * ((start >= 0) & (start <= (lanes.chunks + 1) * lanes.width)), lanes.width)
+
+        sources = Vector.iota(code, lanes, FLOAT32) - distance
+        inside = sources >= 0 if distance > 0 else sources < lanes.labels
+        chunks = Looped(code, lanes.chunks, lanes.width, memory.dtype, moved)
+        return each(code.select, inside, Vector(lanes, chunks).astype(self.dtype), filler)
 
     def spill(self, margin: int = 0, fill: Value = 0.0) -> Array:
         """A copy in memory, with `margin` chunks of `fill` before and after."""
         width, code = self.lanes.width, self.code
         memory = code.scratch(self.dtype, (self.lanes.chunks + 2 * margin) * width)
-        edge = [code.lift(fill, self.dtype, width)] * margin
-        for position, chunk in enumerate(edge + (self.padded(fill) if margin else self.chunks) + edge):
-            memory.store(position * width, chunk)
+        for position in code.range(0, margin) if self.looped else range(margin):
+            for side in (0, margin + self.lanes.chunks):
+                memory.store((side + position) * width, code.lift(fill, self.dtype, width))
+        for position, chunk in (self.padded(fill) if margin else self).numbered():
+            memory.store((margin + position) * width, chunk)
         return memory
 
     def entries(self) -> Iterator[Value]:
@@ -193,7 +269,7 @@ class Vector(Operators):
                 raise IndexError(f"there is no label {label} among {lanes.labels}")
             chunk, lane = divmod(label % lanes.labels, lanes.span)
             if lanes.group == 1:
-                return self.code.extract(self.chunks[chunk], lane)
+                return self.code.extract(self.chunks.at(chunk) if self.looped else self.chunks[chunk], lane)
             picks = [position - position % lanes.span + lane for position in range(lanes.width)]
             return self.code.shuffle(self.chunks[0], self.chunks[0], picks)
         chosen = Vector.iota(self.code, lanes, self.dtype) == label
@@ -221,6 +297,9 @@ def each(function: Callable[..., Value], *values: Value) -> Value:
         constant_like(vector, v) if isinstance(v, list | tuple) or (isinstance(v, np.ndarray) and v.ndim) else v
         for v in values
     )
+    if vector.lanes.looped(vector.code):
+        operands = [Looped.of(value.chunks) if isinstance(value, Vector) else value for value in values]
+        return Vector(vector.lanes, next(o for o in operands if isinstance(o, Looped)).mapped(function, operands))
     columns = [value.chunks if isinstance(value, Vector) else [value] * len(vector.chunks) for value in values]
     return Vector(vector.lanes, [function(*row) for row in zip(*columns, strict=True)])
 

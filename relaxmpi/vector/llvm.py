@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxmpi.vector.code import BOOL, FLOAT32, FLOAT64, INT, WORD, Array, Code, DType, Reg, Value
+from relaxmpi.vector.code import BOOL, FLOAT32, FLOAT64, INT, WORD, Array, Code, DType, Reg, T, Value
 
 ENTRY_NAME = "relaxmpi_entry"
 _BINARY = {  # for floats, signed integers, unsigned integers
@@ -76,6 +76,8 @@ def _typed(reg: Reg) -> str:
 
 
 class LlvmCode(Code):
+    compiles = True
+
     def __init__(self, arguments: Mapping[str, Any], real: DType) -> None:
         super().__init__(arguments, real)
         self.names: list[str] = []  # the arguments, in the order of their 8-byte slots
@@ -241,6 +243,15 @@ class LlvmCode(Code):
             yield
         finally:
             self._block, scope.closed = outer, True
+
+    def trial(self, compute: Callable[[], T]) -> tuple[T, int]:
+        before = self._count
+        with self.at(_Block(self._block.parent)):
+            value = compute()
+        return value, self._count - before
+
+    def place(self) -> Hashable:
+        return id(self._block), self.stores
 
     def here(self) -> Any:
         mark = _Block(self._block.parent)

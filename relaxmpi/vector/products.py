@@ -78,7 +78,7 @@ class DenseTable(Table):
     def _start(self, other: Value) -> Value:
         return (self.number * self.lanes.labels + other) * (self.lanes.labels + self.padding)
 
-    def _chunk(self, other: Value, chunk: int) -> Value:
+    def chunk(self, other: Value, chunk: Value) -> Value:
         m = self.lanes.labels
 
         def read() -> Value:
@@ -97,7 +97,7 @@ class DenseTable(Table):
     def column(self, other: Value) -> Value:
         if isinstance(other, Reg) and other.lanes:
             raise CannotPack
-        return Vector(self.lanes, [self._chunk(other, chunk) for chunk in range(self.lanes.chunks)])
+        return Vector.by_blocks(self.array.code, self.lanes, self.dtype, 1, lambda one: [self.chunk(other, one[0])])
 
     def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
         lanes, m, code = self.lanes, self.lanes.labels, self.array.code
@@ -107,16 +107,20 @@ class DenseTable(Table):
                 chain = other % len(chains)
                 chains[chain] = semiring.accumulate(chains[chain], self.column(other), operand)
             return reduce(semiring.add, chains)
-        memory, chunks = vector.spill(), []
-        for start in range(0, lanes.chunks, 8):
-            block = range(start, min(start + 8, lanes.chunks))
+        shared = code.batch is not None and isinstance(self.number, int) and self.weight is None
+        if shared and (product := code.batch.product(self, semiring, vector)) is not None:
+            return product
+        memory = vector.spill()
+
+        def products(block: list[Value]) -> list[Value]:
             sums = [Carried(code.constant(semiring.zero, vector.dtype, lanes.width)) for _ in block]
             for other in code.range(0, m):
                 operand = memory.load(other)
                 for chunk, partial in zip(block, sums, strict=True):
-                    partial.set(semiring.accumulate(partial.get(), self._chunk(other, chunk), operand))
-            chunks += [partial.get() for partial in sums]
-        return Vector(lanes, chunks)
+                    partial.set(semiring.accumulate(partial.get(), self.chunk(other, chunk), operand))
+            return [partial.get() for partial in sums]
+
+        return Vector.by_blocks(code, lanes, vector.dtype, 8, products)
 
 
 @dataclass
@@ -143,8 +147,7 @@ class BandTable(Table):
             raise CannotPack
         # After the profile, the array holds it again for every signed distance from -(m - 1) to m - 1.
         start = code.lift(self.reach + lanes.labels, INT) - other
-        chunks = [lanes.load_chunk(self.array, start, chunk).astype(self.dtype) for chunk in range(lanes.chunks)]
-        return self._scaled(Vector(lanes, chunks))
+        return self._scaled(Vector.read(lanes, self.array, start, self.dtype))
 
     def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
         far = self._at(self.reach)
@@ -158,25 +161,28 @@ class BandTable(Table):
             return self._at(distance) - far if semiring is SUM_PRODUCT else self._at(distance)
 
         result = semiring.accumulate(distant, vector, near(0))
-        if self.reach * self.lanes.chunks <= _UNROLLED_SHIFTS:
+        if self.reach == 1 or self.reach * self.lanes.chunks <= _UNROLLED_SHIFTS:
             for distance in range(1, self.reach):
                 result = semiring.accumulate(result, self._both_ways(semiring, vector, distance), near(distance))
             return result
         width = self.lanes.width
         margin = -(-self.reach // width)
-        memory, chunks = vector.spill(margin, semiring.zero), []
-        for start in range(0, self.lanes.chunks, 8):
-            sums = [Carried(chunk) for chunk in result.chunks[start : start + 8]]
-            for distance in self.array.code.range(1, self.reach):
+        memory, start = vector.spill(margin, semiring.zero), result.spill()
+
+        def products(block: list[Value]) -> list[Value]:
+            sums = [Carried(start.load(chunk * width, width)) for chunk in block]
+            for distance in vector.code.range(1, self.reach):
                 coefficient = near(distance)
-                for position, partial in enumerate(sums, margin + start):
-                    lower, upper = (memory.load(position * width + sign * distance, width) for sign in (-1, 1))
+                for chunk, partial in zip(block, sums, strict=True):
+                    lower, upper = (memory.load((margin + chunk) * width + sign * distance, width) for sign in (-1, 1))
                     partial.set(semiring.accumulate(partial.get(), semiring.add(lower, upper), coefficient))
-            chunks += [partial.get() for partial in sums]
-        return Vector(self.lanes, chunks)
+            return [partial.get() for partial in sums]
+
+        return Vector.by_blocks(vector.code, self.lanes, result.dtype, 8, products)
 
     @staticmethod
     def _both_ways(semiring: Semiring, vector: Value, distance: int) -> Value:
+        vector = Vector(vector.lanes, vector.chunks.stored()) if vector.looped else vector
         return semiring.add(vector.shift(distance, semiring.zero), vector.shift(-distance, semiring.zero))
 
 

@@ -92,9 +92,9 @@ class Hardware:
     bit_energy: float | None = None  # joules per bit and hop
 
     def __post_init__(self) -> None:
-        if isinstance(self.clock, str) and self.clock == "coloured":
-            self._set("clock", "colored")
         for name, choices in _CHOICES.items():
+            if isinstance(value := getattr(self, name), str):
+                self._set(name, value.lower().replace("coloured", "colored"))
             if not isinstance(value := getattr(self, name), str | None) or value not in choices:
                 raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}, not {value!r}")
         for name, (kind, low, high) in _NUMBERS.items():

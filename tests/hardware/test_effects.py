@@ -103,9 +103,8 @@ def test_colored_clock(name):
     check_rhz(GRAPHS[name], {"loss": 0.3, "delay": "by edge", "activity": 0.7}, "colored")
 
 
-@pytest.mark.parametrize("settings", [EVERYTHING | {"stuck_label": 1, "bit_error_rate": 0.1}])
-def test_labels_and_sets(settings):
-    graph = GRAPHS["graph"]
+def test_labels_and_sets():
+    graph, settings = GRAPHS["graph"], EVERYTHING | {"stuck_label": 1, "bit_error_rate": 0.1}
     (unary, table), settings = draw(graph), settings_for(graph, settings)
     machine = Machine(graph, hardware_oracle.wire(graph, unary, tables_by_edge(graph, table, LABELS)), settings, SEED)
     problem = rx.Problem.from_costs(graph, unary, table)

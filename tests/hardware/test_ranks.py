@@ -6,6 +6,7 @@ import pytest
 import relaxmpi as rx
 from relaxmpi.engine.run import Run
 from relaxmpi.parallel.world import World, world_of
+from relaxmpi.studies import sweeps
 
 from support import assert_same_bits, random_graph
 
@@ -86,9 +87,10 @@ def test_a_refusal_and_a_stall_are_the_same_everywhere():
 
 
 @pytest.mark.mpi
-def test_studies_on_ranks(tmp_path):
+def test_studies_on_ranks(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeps, "_plots", lambda *_: ())
     plan = {"problem": problem_on("graph"), "rules": "icm", "seeds": 3, "grid": {"loss": [0.2, 0.5], "threshold": 0}}
     rows = rx.studies.sweep(plan, world_of().broadcast(tmp_path) / "together")
-    assert rows == rx.studies.sweep(plan, tmp_path / f"alone-{world_of().rank}", comm=World())
+    assert rows == world_of().on_root(lambda: rx.studies.sweep(plan, tmp_path / "alone", comm=World()))
     found, alone = (rx.studies.influence(problem_on("graph"), "icm", rounds=3, comm=c) for c in (None, World()))
     assert [*found.rows()] == [*alone.rows()]

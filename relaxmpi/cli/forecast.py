@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 
 from relaxmpi.engine.options import Options
-from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.clusters import is_large
 from relaxmpi.parallel.hosts import host_memory
 from relaxmpi.parallel.probe import Link
 from relaxmpi.rules.rule import Rule
+from relaxmpi.solvers.auto import auto
 from relaxmpi.solvers.footprint import check_memory, footprint, leading_rule, show_bytes
 from relaxmpi.solvers.plan import Plan
 from relaxmpi.studies.calibration import measure_processor
@@ -24,12 +24,16 @@ def print_forecast(
     problem: Problem, rule: Rule | Plan, options: Options, ranks: int, ranks_per_host: int, *, as_json: bool
 ) -> None:
     """Then refuses the problem, as the run itself would, if it cannot fit."""
-    local = leading_rule(rule, problem, options)
-    if local is None:
-        raise InputError(f"rule {rule.name} is not made of rounds of one local rule, so its needs are not predicted")
+    local = leading_rule(rule, problem, options) or leading_rule(auto, problem, options)
+    assert local is not None
     needs = footprint(problem, local, options, ranks)
+    standing = f" standing in for {rule.name}" * (local.name != rule.name)
     timing, told = _round_time(problem, local, options, ranks)
-    lines = {"predicted for": f"{problem}, rule {local.name}", **needs.lines(ranks_per_host), "time per round": told}
+    lines = {
+        "predicted for": f"{problem}, rule {local.name}{standing}",
+        **needs.lines(ranks_per_host),
+        "time per round": told,
+    }
     sizes = {"per_rank": needs.per_rank, "per_host": needs.per_host(ranks_per_host)}
     sizes |= {"gathered": needs.gathered, "of_labels": needs.labels, "per_checkpoint": needs.checkpoint}
     figures = {"rule": local.name, "ranks": ranks, "ranks_per_host": ranks_per_host, "host_bytes": host_memory()}

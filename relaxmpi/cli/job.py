@@ -63,7 +63,7 @@ def _tolerance(text: str) -> float | str | None:
         raise InputError(f"--tol takes a number, 'none' or 'auto', not {text!r}") from None
 
 
-def _partition(text: str) -> Any:
+def parsed_partition(text: str) -> Any:
     if re.fullmatch(r"\d+([x,]\d+)*", text):
         return tuple(map(int, re.split("[x,]", text)))
     return read_array(Path(text)) if text.endswith(".npy") else text
@@ -115,7 +115,7 @@ class Job:
         if flags.tol is not None:
             options["tol"] = _tolerance(flags.tol)
         if flags.partition is not None:
-            options["partition"] = _partition(flags.partition)
+            options["partition"] = parsed_partition(flags.partition)
         if flags.init is not None:
             options["init"] = load_result(flags.init) if flags.init.is_dir() else read_array(flags.init)
         if flags.truth is not None:

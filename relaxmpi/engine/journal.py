@@ -7,6 +7,7 @@ one without is repeated, which gives the same bits.
 from __future__ import annotations
 
 import math
+import shlex
 import signal
 import sys
 import threading
@@ -207,16 +208,17 @@ class Journal:
                 self._checkpoint(run, number, identity(), last=urgency == _LAST)
 
     def _checkpoint(self, run: Run, number: int, identity: dict[str, str], *, last: bool) -> None:
-        asked = self._asked
+        asked, place = self._asked, f"round {run.round} of {run.rule.name}"
         try:
             self._write(run, number, identity)
         except OSError as error:
             if last:
                 raise
-            self._say(f"no checkpoint of round {run.round}, but earlier ones are kept and the run goes on: {error}")
+            self._say(f"no checkpoint of {place}, but earlier ones are kept and the run goes on: {error}")
             return
         if last:
-            self._say(f"paused at round {run.round}, before the wall time ends; go on with: relaxmpi resume {self.out}")
+            going_on = shlex.join(["relaxmpi", "resume", str(self.out)])
+            self._say(f"paused at {place}, before the wall time ends; go on with: {going_on}")
             raise Paused(world=self.world)
         if asked:
-            self._say(f"wrote a checkpoint of round {run.round}")
+            self._say(f"wrote a checkpoint of {place}")

@@ -102,7 +102,7 @@ def write(world: World, path: Path, piece: Piece) -> None:
 
     def create() -> int:
         path.unlink(missing_ok=True)  # the old file may be mapped into memory
-        with open(path, "wb") as file:
+        with _naming(path), open(path, "wb") as file:
             write_header(file, (*piece.shape, *piece.row), piece.dtype)
             if hasattr(os, "posix_fallocate"):  # a full disk then fails here, and not inside a collective write
                 os.posix_fallocate(file.fileno(), 0, file.tell() + row_bytes * math.prod(piece.shape))
@@ -111,7 +111,7 @@ def write(world: World, path: Path, piece: Piece) -> None:
     header = world.on_root(create)
     parts = (part for box in _boxes(world, piece) for part in _runs(*box))
     if world.comm is None:
-        with open(path, "r+b") as alone:
+        with _naming(path), open(path, "r+b") as alone:
             for starts, runs in parts:
                 for start, run in zip(starts, runs, strict=True):
                     alone.seek(header + start * row_bytes)
@@ -133,6 +133,14 @@ def write(world: World, path: Path, piece: Piece) -> None:
             file.Sync()
     finally:
         file.Close()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"{path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -25,11 +25,12 @@ def resume(
 
     Example: relaxmpi resume runs/first -n 8
     """
-    from relaxmpi.cli.console import conclude
+    from relaxmpi.cli.console import Progress, conclude
     from relaxmpi.cli.flags import Flags
-    from relaxmpi.cli.job import Job
+    from relaxmpi.cli.job import Job, parsed_partition
     from relaxmpi.cli.main import main
     from relaxmpi.model.errors import InputError
+    from relaxmpi.model.result import SUMMARY_FILE
     from relaxmpi.parallel.failure import launched_ranks
     from relaxmpi.parallel.launch import run_python
     from relaxmpi.parallel.world import world_of
@@ -42,8 +43,13 @@ def resume(
     changes: dict[str, Any] = {"partition": partition, "wall_time": wall_time}
     changes |= {} if checkpoint_every is None else {"checkpoint_every": checkpoint_every}
     shown: dict[str, Any] = {name: on for name, on in {"report": report, "json": json, "quiet": quiet}.items() if on}
-    if request is None or "command" not in request:
-        result = stored.resume(out, ranks=ranks, **changes)
+    if request is None:
+        if world.rank == 0:
+            print((out / SUMMARY_FILE).read_text(encoding="utf-8") if json else f"{folder} has already finished")
+        return
+    if "command" not in request:
+        changes["partition"] = partition and parsed_partition(partition)
+        result = stored.resume(out, ranks=ranks, progress=None if quiet else Progress(), **changes)
         with world.together():
             if world.rank == 0:
                 conclude(result, Flags(folder, **shown))

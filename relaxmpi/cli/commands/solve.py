@@ -12,7 +12,7 @@ from relaxmpi.cli.flags import solving_command
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
 
-_GATHERED_ENTRIES = 1 << 24  # nodes times labels; above this, no rank collects the result
+_GATHERED_ENTRIES = 1 << 24  # no rank collects a larger array
 
 
 @solving_command()
@@ -25,6 +25,7 @@ def solve(job: Job, problem: Annotated[Path, Argument(help="A saved problem, or 
     from relaxmpi.formats.images import write_image
     from relaxmpi.formats.problems import write_answers
     from relaxmpi.formats.text import plain_suffix
+    from relaxmpi.parallel.pieces import gather
     from relaxmpi.report.pictures import ordered_colors
 
     with job.world.together():
@@ -33,10 +34,14 @@ def solve(job: Job, problem: Annotated[Path, Argument(help="A saved problem, or 
     small = loaded.num_nodes * loaded.num_labels <= _GATHERED_ENTRIES
     result = rx.solve(loaded, **{"gather": small or plain_suffix(problem) == ".uai", **job.options})
     result.details |= loaded.notes
+    pictured = len(shape) == 2 and loaded.num_nodes <= _GATHERED_ENTRIES
+    if pictured and result.writers is not None:
+        labels = gather(job.world, result.pieces["labels"](), everywhere=True)
+        result.pieces["labels"] = lambda: labels
 
     def extras(folder: Path) -> None:
         write_answers(result, problem, folder)
-        if small and len(shape) == 2:
+        if pictured:
             write_image(folder / "labels.png", ordered_colors(result.labels.reshape(shape), loaded.num_labels))
 
     job.finish(result, extras)

@@ -1,0 +1,63 @@
+"""What checkpoints cost, and dealing out a graph that no rank holds whole."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import relaxmpi as rx
+from benchmarks.harness import Row, adjacency, best_time, group, shuffled_mesh
+from relaxmpi.engine.checkpoint import write_checkpoint
+from relaxmpi.engine.options import Options
+from relaxmpi.engine.start import start_run
+from relaxmpi.parallel.world import World
+
+
+def _random_costs(graph, labels):
+    unary = np.random.default_rng(0).random((*graph.shape, labels), np.float32)
+    return rx.Problem.from_costs(graph, unary, rx.Potts(0.3))
+
+
+def _command_time(problem, *flags):
+    with tempfile.TemporaryDirectory() as scratch:
+        problem.save(Path(scratch, "problem"))
+        line = [sys.executable, "-m", "relaxmpi", "solve", "problem", "--out", "run", "--rule", "trws", "--tol", "none"]
+        return best_time(
+            lambda: subprocess.run([*line, "--force", *flags], cwd=scratch, check=True, capture_output=True), 2
+        )
+
+
+@group
+def checkpoints():
+    """trws on 2048 x 2048 nodes with 4 labels. A checkpoint is checksummed and flushed, and the peer only flushed."""
+    problem = _random_costs(rx.Lattice((2048, 2048)), 4)
+    run = start_run(problem, rx.rules.trws, Options(), World())
+    run.advance()
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def save_plainly():
+            for name in run.machine.spaces:
+                with open(Path(scratch, f"{name}.npy"), "wb") as file:
+                    np.save(file, run.machine.arguments[name])
+                    os.fsync(file)
+
+        ours = best_time(lambda: write_checkpoint(run, Path(scratch, "checkpoint"), {}))
+        yield Row("one checkpoint", ours, "np.save and fsync", best_time(save_plainly), within=2)
+        run.close()
+    times = [_command_time(problem, "--max-rounds", "64", "--checkpoint-every", every) for every in ("32", "0")]
+    yield Row("command, 64 rounds, one checkpoint", times[0], "with none", times[1], within=1.25)
+
+
+@group
+def large_graph():
+    """A shuffled mesh of 2 million nodes, from its file to a round on 2 ranks, beside METIS's partition alone."""
+    import pymetis
+
+    graph = shuffled_mesh(2_000_000)
+    links = adjacency(graph)
+    lists = pymetis.CSRAdjacency(*(part.astype(pymetis.zero_copy_dtype()) for part in (links.indptr, links.indices)))
+    ours = _command_time(_random_costs(graph, 4), "--max-rounds", "1", "-n", "2")
+    yield Row("command, one round", ours, "pymetis.part_graph", best_time(lambda: pymetis.part_graph(2, lists), 1))

@@ -112,10 +112,12 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
 
 def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
     """Positions in rising order of id, and the ids."""
-    if ids.size and ids.min() >= 0 and ids.max() < 8 * ids.size:
-        used = np.zeros(ids.max() + 1, bool)
+    if ids.size and (largest := int(ids.view(np.uint64).max())) < 8 * ids.size:  # as which a negative id is huge
+        used = np.zeros(largest + 1, bool)
         used[ids] = True
-        return (ids, range(len(used))) if used.all() else ((np.cumsum(used) - 1)[ids], np.flatnonzero(used).tolist())
+        return (
+            (ids, range(len(used))) if used.all() else ((np.cumsum(used) - 1).take(ids), np.flatnonzero(used).tolist())
+        )
     names, positions = np.unique(ids, return_inverse=True)
     return positions.reshape(ids.shape), names.tolist()
 

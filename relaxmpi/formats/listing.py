@@ -34,6 +34,7 @@ class Listing:
     node_data: dict[str, list[Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     oriented: bool = True
+    distinct: bool = False  # the reader knows that no edge is repeated
     mirrored: bool = False  # the format lists each edge at both ends, which is no repeat
 
 
@@ -79,14 +80,15 @@ def _repeated(pairs: NDArray[np.int64], count: int) -> tuple[NDArray[np.intp], N
     keys += np.maximum(*pairs.T)
     if count**2 << shift < 1 << 63:  # sorting values is several times quicker than sorting positions
         keys <<= shift
-        keys |= np.arange(len(keys))
+        keys |= np.arange(len(keys), dtype=np.uint32)
         keys.sort()
-        order = keys & ((1 << shift) - 1)
-        keys >>= shift
-    else:
-        keys = keys[order := np.argsort(keys, kind="stable")]
-    new = keys[1:] != keys[:-1]
-    return None if new.all() else (order, np.flatnonzero(np.append(True, new)))
+        new = keys[1:] ^ keys[:-1] >= 1 << shift
+        if new.all():
+            return None
+        keys &= (1 << shift) - 1
+        return keys, np.flatnonzero(np.append(True, new))
+    order = np.argsort(keys, kind="stable")
+    return order, np.flatnonzero(np.diff(keys[order], prepend=-1))
 
 
 class FileGraph(Graph):
@@ -103,7 +105,7 @@ class FileGraph(Graph):
         if self.self_loops:
             pairs, weights = pairs.compress(~loops, axis=0), None if weights is None else weights[~loops]
         listed = len(pairs) // (1 + listing.mirrored)
-        if (groups := _repeated(pairs, count)) is not None:
+        if not listing.distinct and (groups := _repeated(pairs, count)) is not None:
             order, starts = groups
             kept = np.zeros(len(pairs), bool)
             kept[order[starts]] = True

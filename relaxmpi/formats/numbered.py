@@ -183,14 +183,19 @@ def read_metis(text: str) -> Listing:
     check_count(2 * edges, len(ports), "edge ends", header[0])
     first = np.repeat(np.arange(nodes), (counts - leading) // stride)
     second = _positions(ports[:, 0], names, lambda port: places[first[port]])
-    upward, downward = np.flatnonzero(first < second), np.flatnonzero(first > second)
-    listed, wanted = first[upward] * nodes + second[upward], second[downward] * nodes + first[downward]
-    listed, wanted = np.sort(np.append(listed, nodes**2)), np.sort(np.append(wanted, nodes**2))
+    upward, downward = first < second, first > second
+    pairs = np.empty((np.count_nonzero(upward), 2), np.int64)
+    pairs[:, 0], pairs[:, 1] = first.compress(upward), second.compress(upward)
+    listed, wanted = pairs[:, 0] * nodes + pairs[:, 1], second.compress(downward) * nodes + first.compress(downward)
+    if (listed[1:] < listed[:-1]).any():
+        listed.sort()
+    wanted.sort()
     if not np.array_equal(listed, wanted):
-        listed, wanted = listed[: len(wanted)], wanted[: len(listed)]
+        listed, wanted = (np.append(keys, nodes**2)[: min(len(listed), len(wanted)) + 1] for keys in (listed, wanted))
         node, other = divmod(int(np.minimum(listed, wanted)[(listed != wanted).argmax()]), nodes)
         raise Fault(f"only one of nodes {node + 1} and {other + 1} lists their edge", places[min(node, other)])
     if weighted:  # the two ends may disagree
         return Listing(np.column_stack([first, second]), names, ports[:, 1].astype(np.float64), mirrored=True)
-    kept = upward if 2 * len(upward) == len(first) else first <= second
-    return Listing(np.column_stack([first[kept], second[kept]]), names)
+    if 2 * len(pairs) < len(first):
+        return Listing(np.column_stack([first, second])[~downward], names)  # with its self-loops
+    return Listing(pairs, names, distinct=bool((listed[1:] != listed[:-1]).all()))

@@ -25,23 +25,23 @@ def plain_suffix(path: str | PathLike[str]) -> str:
     return Path(name.stem).suffix if name.suffix in _OPENERS else name.suffix
 
 
-def read_bytes(path: str | PathLike[str]) -> bytearray:
+def read_bytes(path: str | PathLike[str]) -> bytes:
     """The content of a file, unpacked if its name ends in .gz, .bz2 or .xz."""
-    path, content = Path(path), bytearray()
+    path, chunks, length = Path(path), list[bytes](), 0
     too_large = InputError(f"{path}: it holds over {MAX_BYTES >> 20} MiB of text, which is the limit")
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if (size := path.stat().st_size) > MAX_BYTES:
             raise too_large
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            while chunk := file.read(_CHUNK):
-                content += chunk
-                if len(content) > MAX_BYTES:
+            while chunk := file.read(max(size, _CHUNK)):
+                chunks.append(chunk)
+                if (length := length + len(chunk)) > MAX_BYTES:
                     raise too_large
     except EOFError:
         raise InputError(f"{path}: the compressed file is cut off") from None
     except (OSError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'it cannot be unpacked ({error})'}") from None
-    return content
+    return b"".join(chunks)
 
 
 def decoded(content: bytes | bytearray, path: str | PathLike[str], encoding: str | None = None) -> str:

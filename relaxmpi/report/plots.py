@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -117,12 +119,23 @@ def draw_traffic(axes: Axes, result: Result) -> None:
         axis.set_major_locator(MaxNLocator(8, integer=True))
 
 
+def _display_once(figure: Figure) -> None:
+    """A notebook shows a cell's value, and then its open figures as well."""
+    from matplotlib import pyplot
+
+    del vars(figure)["_ipython_display_"]
+    pyplot.close(figure)
+    import_module("IPython.display").display(figure)
+
+
 def _figure(count: int) -> tuple[Figure, list[Axes]]:
     from matplotlib import pyplot
 
     columns = count if count <= 3 else 2 if count == 4 else 3
     rows = -(-count // columns)
     figure = pyplot.figure(figsize=(4.4 * columns, 3.4 * rows), layout="constrained")
+    if "inline" in pyplot.get_backend():
+        vars(figure)["_ipython_display_"] = partial(_display_once, figure)
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
@@ -139,7 +152,7 @@ def plot(result: Any, *others: Any) -> Figure:
             pictures = [(given.title, given) for given in panels.inputs()]
         if answer := panels.answer():
             pictures.append((answer.title if len(runs) == 1 else subject.name, answer))
-    columns = charted(runs)[:2] or ["energy"]
+    columns = charted(runs)[:2] or ["energy"] * (not pictures)
     with style():
         from matplotlib.patches import Patch
 

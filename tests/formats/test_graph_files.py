@@ -11,7 +11,7 @@ import scipy.io
 import scipy.sparse
 
 import relaxmpi as rx
-from relaxmpi.formats import scan, text
+from relaxmpi.formats import listing, scan, text
 
 from support import ROOT, data
 
@@ -236,3 +236,15 @@ def test_a_large_file_of_names(load):
     content = "from,to\n" + "".join(f'{u},"{v}"\n' for u, v in pairs)
     assert scan.scan_edges(content, 1, [0, 1], 2, ",", named=True) is not None
     assert listed(load("a.csv", content)) == [(u, v, None) for u, v in dict.fromkeys(pairs)]
+
+
+def test_metis_repeats_and_self_loops(load):
+    for content, loops in (("3 3\n3 2 2\n1 1\n1\n", 0), ("3 4\n3 2 2\n1 1\n1 3 3\n", 2)):
+        graph = load("a.graph", content)
+        assert (listed(graph), graph.repeats, graph.self_loops) == ([(1, 3, None), (1, 2, None)], 1, loops)
+
+
+def test_repeats_among_very_many_nodes():
+    pairs = np.array([[5, 1 << 30], [1, 2], [1 << 30, 5]])
+    order, starts = listing._repeated(pairs, (1 << 31) + 1)
+    assert (order.tolist(), starts.tolist()) == ([1, 0, 2], [0, 1])

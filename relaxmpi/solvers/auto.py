@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -20,9 +19,10 @@ from relaxmpi.rules.icm import icm
 from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.trws import trws
 from relaxmpi.solvers import annealing
-from relaxmpi.solvers.bounding import WIDE, Bounding, relative_gap
+from relaxmpi.solvers.bounding import Bounding, relative_gap
 from relaxmpi.solvers.deciding import ELIMINATED_NODES, Decision, decide
 from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
+from relaxmpi.solvers.expansion import expand, tables_favor_agreement
 from relaxmpi.solvers.network import Ids, Network
 from relaxmpi.solvers.plan import Plan, carry_out
 from relaxmpi.solvers.polishing import polish
@@ -33,9 +33,11 @@ from relaxmpi.solvers.trail import Trail
 from relaxmpi.solvers.viterbi import forest_pass, is_forest
 
 _CHEAP_NODES, _CHEAP_CAP = 1000, 1 << 18  # elimination comes first up to these
-_SMALL = 1 << 20  # links and nodes, times labels: up to this, one rank polishes
-_TOL = 5e-4  # the relative gap at which a problem that is not small is done
-_POLISHING_WORK, _SEARCH_WORK = 2e9, 6e9
+_SMALL = 1 << 20  # links and nodes, times labels: up to this, the optimum is sought
+_POLISHED_NODES = 1 << 13  # above this, the processors anneal faster than one rank's loop
+_EXPANDED = 1 << 27  # links and nodes, times labels
+_TOL, _WIDE = 1e-4, 1e-2  # relative gaps: small enough; and too wide for trws to have found the best regions
+_POLISHING_WORK, _SEARCH_WORK = 1e9, 3e9
 
 
 def local_rule(problem: Problem) -> Rule:
@@ -45,7 +47,9 @@ def local_rule(problem: Problem) -> Rule:
 
 
 class _Auto(Trail):
-    """Its methods return a stop reason once there is one."""
+    control: Bounding
+    tol: float
+    first_energy: float
 
     def __init__(self, problem: Problem, options: Options, world: World, effort: float) -> None:
         super().__init__(problem, options, world)
@@ -105,54 +109,57 @@ class _Auto(Trail):
         return self.finish(self.limit_reached() or "budget", verdict="unknown")
 
     def minimize(self) -> Result:
-        problem, options = self.problem, self.options
-        if problem.num_nodes <= _CHEAP_NODES and fits_one_rank(problem) and self.eliminate(_CHEAP_CAP):
+        problem, options, small = self.problem, self.options, self.size <= _SMALL
+        if problem.num_nodes <= _CHEAP_NODES and small and self.eliminate(_CHEAP_CAP):
             return proved(self.finish("optimal", rule="exact"))
         if self.size <= 64 * _SMALL and fits_one_rank(problem) and is_forest(problem):
             self.add("viterbi", forest_pass(problem, replace(options, dtype=None), self.world))
             return self.finish(self.result.stop_reason)
-        small = self.size <= _SMALL
-        control = Bounding(seek_proof=small)
-        tol = (1e-7 if small else _TOL) if options.tol == "auto" else options.tol
-        found = self.run("trws", control.rule(), init=options.init, tol=tol, measure_every=4 if small else 8)
+        smooth = tables_favor_agreement(problem)
+        expandable = self.size <= _EXPANDED and fits_one_rank(problem)
+        self.control = Bounding(0.0 if small else _WIDE if smooth and not expandable else math.inf)
+        self.tol = float((1e-7 if small else _TOL) if options.tol == "auto" else options.tol or 0)
+        found = self.run("trws", self.control.rule(), init=options.init, tol=self.tol, measure_every=4 if small else 8)
         self.bound = float(np.fmax.reduce(found.history.get("lower_bound", []), initial=-math.inf))
+        self.first_energy = next(energy for energy in found.history["energy"] if not math.isnan(energy))
         reason = found.stop_reason
         if reason == "converged":
-            reason = self.improve(control, tol, small) or reason
-        energy = self.result.energy
-        if self.bound == math.inf or control.proves(energy, self.bound):
+            self.improve(small, smooth and self.control.weights_are_positive(), expandable)
+            reason = self.limit_reached() or reason
+        if self.is_proved():
             return proved(self.finish("optimal"))
-        reason = "no_feasible_labeling" if energy == math.inf else reason
+        reason = "no_feasible_labeling" if self.result.energy == math.inf else reason
         return self.finish(reason, lower_bound=self.bound if self.bound > -math.inf else None)
 
-    def improve(self, control: Bounding, tol: Any, small: bool) -> str | None:
-        problem, start = self.problem, self.result.history["energy"]
-        start = start[~np.isnan(start)][0]
+    def is_proved(self) -> bool:
+        return self.bound == math.inf or self.control.proves(self.result.energy, self.bound)
 
-        def gap() -> float:
-            return relative_gap(self.result.energy, self.bound, start)
+    def gap(self) -> float:
+        return relative_gap(self.result.energy, self.bound, self.first_energy)
 
-        def done() -> bool:
-            return control.proves(self.result.energy, self.bound) or gap() <= tol or self.limit_reached() is not None
+    def is_open(self, above: float = 0.0) -> bool:
+        """Whether the gap calls for more work, and the user allows it."""
+        return self.effort > 0 and self.gap() > max(above, self.tol) and not (self.is_proved() or self.limit_reached())
 
-        found, margin = annealing.descend(self, self.result)
-        if small and self.effort and not done() and problem.num_nodes <= ELIMINATED_NODES and self.eliminate(TABLE_CAP):
+    def improve(self, small: bool, smooth: bool, expandable: bool) -> None:
+        nodes, seed = self.problem.num_nodes, self.options.seed
+        margin = annealing.descend(self, self.result)[1]
+        if small and nodes <= ELIMINATED_NODES and self.is_open() and self.eliminate(TABLE_CAP):
             self.bound = self.result.energy
-            return None
-        if not small and self.effort and not done() and gap() > WIDE / 2:
-            annealing.cool(self, found, *annealing.temperatures(margin), round(self.effort * annealing.SWEEPS))
-        if self.result.energy == math.inf and self.effort and fits_one_rank(problem) and not done():
-            if self.search(self.labels()).verdict == "no":
-                self.bound = math.inf
-                return None
-            if self.result.energy < math.inf and not small:
-                annealing.cool(self, self.result, *annealing.temperatures(margin), annealing.SWEEPS)
-        if small and self.effort and not done():
-            budget = self.effort * min(_POLISHING_WORK, 50_000 * self.size) * min(1, max(gap() / WIDE, 0.05))
-            labels, enough = self.labels(), self.bound + tol * abs(self.bound)
-            arguments = (labels, margin, enough, budget, self.options.seed, self.late)
-            self.offer("polishing", self.on_root("polishing", lambda: polish(self.network, *arguments)))
-        return self.limit_reached()
+        if self.result.energy == math.inf and fits_one_rank(self.problem) and self.is_open():
+            self.bound = math.inf if self.search(self.labels()).verdict == "no" else self.bound
+        if smooth and expandable and self.result.energy < math.inf and self.is_open(0 if small else _WIDE):
+            labels, enough = self.labels(), (self.result.energy - self.bound) / 10
+            self.offer("expansion", self.on_root("expansion", lambda: expand(self.network, labels, enough, self.late)))
+        if small and nodes <= _POLISHED_NODES:
+            if self.is_open(0 if nodes <= _CHEAP_NODES else _TOL):
+                share = min(1, max(self.gap() / _WIDE, 0.1))
+                labels, budget = self.labels(), self.effort * share * min(_POLISHING_WORK, 200_000 * self.size)
+                arguments = (labels, margin, self.bound + 1e-9 * abs(self.bound), budget, seed, self.late)
+                self.offer("polishing", self.on_root("polishing", lambda: polish(self.network, *arguments)))
+        elif not smooth and self.is_open(_WIDE):
+            sweeps = round(self.effort * annealing.SWEEPS * min(max(4 * _SMALL / self.size, 1), 8))
+            annealing.cool(self, self.result, *annealing.temperatures(margin), sweeps)
 
 
 def _auto(problem: Problem, options: Options, world: World, effort: float) -> Result:

@@ -21,8 +21,8 @@ from relaxmpi.solvers.fusion import fuse
 _PHASE = 32  # rounds
 _BOOSTED_PHASES = (1, 3, 7, 15)
 _BOOSTS = (0.08, 0.2)  # at the start and end of such a phase
+_CLOSING = 1.6  # how many times smaller the gap must get when the rounds are tripled
 _BOUND = "sum:lower_bound"
-WIDE = 0.02  # above this relative gap, the relaxation says little about the best labeling
 
 
 def relative_gap(energy: float, bound: float, start: float) -> float:
@@ -40,15 +40,17 @@ def _is_whole(values: NDArray[Any]) -> bool:
 class Bounding(Control):
     """One run's control. The best labeling so far lives in the rule's state, so checkpoints and `init` keep it."""
 
-    def __init__(self, seek_proof: bool) -> None:
-        self.seek_proof = seek_proof
+    def __init__(self, patient_above: float) -> None:
+        self.patient_above = patient_above  # at a greater relative gap, a rising bound is reason to go on
 
     def rule(self) -> Rule:
-        return replace(trws, control=self, settled=self._settled, max_rounds=32 * _PHASE)
+        return replace(trws, control=self, settled=self._settled, max_rounds=64 * _PHASE)
 
     def start(self, run: Run) -> None:
         arrays, world, as_given = run.machine.arguments.values, run.world, run.problem.form == "costs"
+        weights = arrays.get("weights", np.ones(1))
         costs = [array for name, array in arrays.items() if name.startswith(("cost.", "weights"))]
+        self.weights_are_positive = cache(lambda: world.reduce(weights.min(initial=0) >= 0, min))
         self._costs_are_whole = cache(lambda: world.reduce(as_given and all(map(_is_whole, costs)), min))
 
     @contextmanager
@@ -70,11 +72,11 @@ class Bounding(Control):
     def _settled(self, rows: Sequence[Row], tol: float) -> str | None:
         now = rows[-1]["round"]
 
-        def reached(phases_ago: int) -> tuple[float, float]:
-            kept = [row for row in rows if row["round"] <= now - phases_ago * _PHASE] or rows[:1]
+        def reached(by_round: float) -> tuple[float, float]:
+            kept = [row for row in rows if row["round"] <= by_round] or rows[:1]
             return kept[-1]["energy"], max(row.get("lower_bound", -math.inf) for row in kept)
 
-        energy, bound = reached(0)
+        energy, bound = reached(now)
         if bound == math.inf:
             return "infeasible"
         if self.proves(energy, bound):
@@ -83,7 +85,7 @@ class Bounding(Control):
             return "converged"
         if now < 2 * _PHASE or now // _PHASE == rows[-2]["round"] // _PHASE:
             return None
-        left, (earlier_energy, earlier_bound) = energy - bound, reached(2)
-        falling = reached(1)[0] - energy > left / 5
-        closing = self.seek_proof and earlier_energy - earlier_bound > 1.3 * left
-        return None if falling or (closing and gap <= WIDE) else "converged"
+        left, (early_energy, early_bound) = energy - bound, reached(now / 3)
+        falling = reached(now - _PHASE)[0] - energy > left / 5
+        closing = gap > self.patient_above and early_energy - early_bound > _CLOSING * left
+        return None if falling or closing else "converged"

@@ -64,7 +64,7 @@ def _tree_moves(
     tables, m, work = (entries, weights, firsts, members, starts, ports), costs.shape[1], 0
     for move in range(len(temperatures)):
         count = _grow(tables, forest, pool, state)
-        work += 8 * len(ports)
+        work += 16 * len(ports)
         for place in range(count):
             node = forest[_ORDER, place]
             for label in range(m):

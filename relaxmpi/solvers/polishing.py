@@ -12,9 +12,10 @@ from relaxmpi.solvers.local_search import anneal_serially, stream
 from relaxmpi.solvers.moves import fused, tree_moves
 from relaxmpi.solvers.network import Ids, Network
 
-_HEATS = (1.0, 3.0, 0.5, 10.0)  # first temperatures, in margins, tried in turn
-_FIRST_SWEEPS = 32
-_AGREEING = 6  # fresh runs that end at the best energy, after which no better is expected
+# First and last temperatures, in margins, tried in turn.
+_HEATS = ((1.0, 1 / 12), (0.5, 1 / 12), (3.0, 1 / 30), (0.7, 1 / 300), (10.0, 1 / 12))
+_FIRST_SWEEPS, _GROWTH = 32.0, 1.4
+_AGREEING = 12  # long runs that end at the best energy, after which no better is expected
 
 
 def _penalty(network: Network, margin: float) -> float:
@@ -34,23 +35,19 @@ def polish(
     """No worse than `labels`. Runs grow longer until the energy is `enough`, they agree, or the work is spent."""
     penalty, state = _penalty(network, margin), stream(seed, 1)
     best, score, agreeing = labels, network.score(labels), 0
-    spent, costs = [0.0, 0.0], [0.0, 0.0]  # by annealing and by trees: in all, and per step of the last run
-    for attempt in itertools.count():
-        if score <= (0, enough) or agreeing >= _AGREEING or sum(spent) >= budget or late():
-            break
-        kind, hottest = int(3 * spent[1] < spent[0]), margin * _HEATS[attempt % 8 // 2]
-        affordable = (budget - sum(spent)) / costs[kind] if costs[kind] else math.inf
-        steps = int(max(2, min(affordable, spent[kind] / 2 / costs[kind] if costs[kind] else 0) + 2 if kind else 0))
-        if kind == 0:
-            steps = int(max(_FIRST_SWEEPS, min(affordable, spent[0] / 2 / costs[0]) if costs[0] else 0))
-            found, work = anneal_serially(network, best, np.geomspace(hottest, margin / 20, steps), penalty, state)
-        else:
-            found, work = tree_moves(network, best, np.geomspace(hottest, margin / 20, steps), penalty, state)
+    spent, steps = [0, 0], [_FIRST_SWEEPS, 2.0]  # by annealing and by moves on trees
+    turns = [itertools.cycle(_HEATS), itertools.cycle(_HEATS)]
+    while score > (0, enough) and agreeing < _AGREEING and sum(spent) < budget and not late():
+        kind = int(4 * spent[1] < spent[0])
+        temperatures = margin * np.geomspace(*next(turns[kind]), int(steps[kind]))
+        found, work = (anneal_serially, tree_moves)[kind](network, best, temperatures, penalty, state)
         found, more = tree_moves(network, found, np.zeros(3), penalty, state)
         spent[kind] += work + more + 20_000
-        costs[kind] = (work + 1) / steps
+        steps[kind] = max(2, min(_GROWTH, (budget - sum(spent)) / (work + 1)) * steps[kind])
         rival = network.score(found)
-        agreeing += rival[0] == score[0] and math.isclose(rival[1], score[1], rel_tol=1e-12)
+        agreeing += (
+            16 * sum(spent) > budget and rival[0] == score[0] and math.isclose(rival[1], score[1], rel_tol=1e-12)
+        )
         merged = fused(network, best, found)
         if (reached := network.score(merged)) < score:
             agreeing *= math.isclose(reached[1], score[1], rel_tol=1e-12)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import reduce
+
+import numpy as np
 
 from relaxmpi.parallel.blocks import BlockWiring
 from relaxmpi.parallel.lists import ListWiring
@@ -15,12 +18,13 @@ from relaxmpi.vector import batches
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import INT, WORD, CannotPack, Code, Value, Variable
 from relaxmpi.vector.kernel import Arguments, Kernel
-from relaxmpi.vector.labels import Lanes
+from relaxmpi.vector.labels import Lanes, Scattered
 from relaxmpi.vector.ops import maximum, minimum
 
 Body = Callable[[Code, Site], Records]
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
 _PREFETCHED_CHUNKS = 4
+_NEARBY_ROWS = 4096
 _PREFETCH_BYTES = 1024
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
 
@@ -43,7 +47,8 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
         return Kernel(kernel, arguments, build.dtype)
 
     packed = replace(lanes, packed=True)
-    if isinstance(wiring, BlockWiring) and schedule == "lockstep" and build.state == "vector" and packed.group > 1:
+    pairs_only = isinstance(wiring, BlockWiring) or (isinstance(wiring, ListWiring) and not wiring.hyperedge_sizes)
+    if pairs_only and schedule == "lockstep" and build.state == "vector" and packed.group > 1:
         try:
             return traced(packed)
         except CannotPack:
@@ -53,15 +58,62 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
 
 def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backward: bool, batched: bool) -> None:
     def node(row: Value) -> None:
-        body(code, _list_site(code, lanes, wiring, row)).close()
+        body(code, _list_site(code, replace(lanes, packed=False), wiring, row)).close()
 
     for visit in code.range(0, code["visit_count"]):
         start, stop = (code["visits"].load(2 * visit + end) for end in (0, 1))
         if batched:
             batches.in_batches(code, lanes, start, stop, node)
-            continue
-        for position in code.range(start, stop):
-            node(start + stop - 1 - position if backward else position)
+        elif lanes.group > 1:
+            _visit_alike(code, body, lanes, start, stop, node)
+        else:
+            for position in code.range(start, stop):
+                node(row := start + stop - 1 - position if backward else position)
+                _prefetch_heard(code, lanes, row)
+
+
+def _visit_alike(
+    code: Code, body: Body, lanes: Lanes, start: Value, stop: Value, alone: Callable[[Value], None]
+) -> None:
+    """Packs nodes of equal degree, which the layout puts next to each other."""
+    position, group = Variable(start), lanes.group
+    for _ in code.loop(lambda: position.get() < stop):
+        row = position.get()
+        for _ in code.when(row + group <= stop):
+            starts = [code["port_starts"].index(row + node) for node in range(group + 1)]
+            degree = starts[1] - starts[0]
+            for _ in code.when(reduce(operator.and_, (b - a == degree for a, b in itertools.pairwise(starts)))):
+                body(code, _packed_site(code, lanes, row, starts[:-1], degree)).close()
+                position.set(row + group)
+        for _ in code.when(position.get() == row):
+            alone(row)
+            position.set(row + 1)
+        _prefetch_heard(code, lanes, row)
+
+
+def _prefetch_heard(code: Code, lanes: Lanes, row: Value) -> None:
+    """Neighbours are numbered nearby, but met in no order that the processor can foresee."""
+    for field in sorted(code.heard & code.arguments.keys()) if lanes.chunks <= _PREFETCHED_CHUNKS else ():
+        if code.arguments[field].shape[1:] == (lanes.labels,):
+            for element in range(0, lanes.group * lanes.labels, 64 // code[field].dtype.itemsize):
+                code.prefetch(code[field], (row + _NEARBY_ROWS) * lanes.labels + element)
+
+
+def _packed_site(code: Code, lanes: Lanes, row: Value, starts: list[Value], degree: Value) -> Site:
+    def refuse(*_: Which) -> Value:
+        raise CannotPack
+
+    def ports(which: Which) -> Iterator[Port]:
+        for port in code.range(0, count(which)):
+            ends = [code["ends"].index(start + port) for start in starts]
+            sides = lanes.spread([(end & 1).astype(np.dtype(f"i{code.real.itemsize}")) for end in ends])
+            neighbors = Scattered([code["neighbors"].index(start + port) for start in starts])
+            yield Port(neighbors, Scattered([end >> 1 for end in ends]), sides, None)
+
+    def count(which: Which) -> Value:
+        return degree if which == "all" else refuse()
+
+    return Site(lanes, row, row, refuse, ports, count)
 
 
 def _list_site(code: Code, lanes: Lanes, wiring: ListWiring, row: Value) -> Site:

@@ -277,6 +277,8 @@ class Edge:
         code = self.node.code
         if self.port.direction is not None:
             return self.port.direction
+        if "edge_directions" in code.arguments and self.node.lanes.group > 1:
+            raise CannotPack
         return code["edge_directions"].index(self.port.slot) if "edge_directions" in code.arguments else 0
 
     @property
@@ -290,6 +292,8 @@ class Edge:
         node, port = self.node, self.port
         scope = (node.build.cost_table if node.prefix else node.build.table).scope
         number: Any = 0 if scope in ("band", "symmetric") else side
+        if getattr(number, "lanes", 0):
+            raise CannotPack
         if scope == "direction" and not node.prefix and "table_numbers" in node.code.arguments:
             if node.lanes.group > 1:
                 raise CannotPack

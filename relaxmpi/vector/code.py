@@ -142,6 +142,8 @@ class Array:
 
     def load(self, index: Value, lanes: int = 0, count: int | None = None, *, volatile: bool = False) -> Value:
         """Read a scalar, or a register whose first `count` lanes come from memory and whose others are zero."""
+        if isinstance(index, Reg) and index.lanes:
+            raise CannotPack
         return self.code.load(self, self.code.lift(index, INT), lanes, count or lanes, volatile)
 
     def index(self, at: Value) -> Value:

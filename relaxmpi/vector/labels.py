@@ -10,8 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.vector.code import BOOL, FLOAT32, INT, Array, Code, DType, Operators, Reg, Value
+from relaxmpi.vector.code import BOOL, FLOAT32, INT, Array, CannotPack, Code, DType, Operators, Reg, Value
 from relaxmpi.vector.looped import UNROLLED_CHUNKS, Looped
+
+
+class Scattered:
+    """The rows of packed nodes that do not lie side by side. They can only be read."""
+
+    def __init__(self, rows: Sequence[Value]) -> None:
+        self.rows = rows
+
+    def _refuse(self, _: Value) -> Value:
+        raise CannotPack
+
+    __add__ = __radd__ = __mul__ = __rmul__ = _refuse
+
+
+def side_by_side(parts: Sequence[Reg]) -> Value:
+    """One register from a power of two of equal ones."""
+    while len(parts) > 1:
+        parts = [a.code.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 @dataclass(frozen=True)
@@ -61,8 +80,14 @@ class Lanes:
         """One number per node, from `index` on."""
         if self.group == 1:
             return array.load(index)
+        if isinstance(index, Scattered):
+            return self.spread([array.load(row) for row in index.rows])
         loaded = array.load(index, self.group)
         return array.code.shuffle(loaded, loaded, [lane // self.span for lane in range(self.width)])
+
+    def spread(self, values: Sequence[Reg]) -> Value:
+        """Each packed node's number in its own lanes."""
+        return side_by_side([value.code.splat(value, self.span) for value in values])
 
     def store_each(self, array: Array, index: Value, value: Value) -> None:
         if self.group > 1:
@@ -145,6 +170,9 @@ class Vector(Operators):
     @classmethod
     def load(cls, lanes: Lanes, array: Array, row: Value, dtype: DType) -> Value:
         """Row `row` of unpadded storage, and the rows after it when nodes are packed."""
+        if isinstance(row, Scattered):
+            parts = [array.load(one * lanes.labels, lanes.span, lanes.labels) for one in row.rows]
+            return cls(lanes, [side_by_side(parts).astype(dtype)])
         m, start = lanes.labels, row * lanes.labels
         if lanes.group == 1:
             return cls.read(lanes, array, start, dtype)

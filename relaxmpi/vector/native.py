@@ -7,7 +7,7 @@ import inspect
 import struct
 import types
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,12 @@ import numpy as np
 from relaxmpi.vector import cache
 
 _Kind = tuple[str, int]  # dtype and number of dimensions; 0 for a scalar
+
+
+@lru_cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, which takes longer than a short call."""
+    return dtype.name
 
 
 class native:
@@ -37,7 +43,7 @@ class native:
             if isinstance(value, np.ndarray):
                 if not value.flags.c_contiguous:
                     raise ValueError(f"{self.function.__name__} needs contiguous arrays")
-                kinds.append((value.dtype.name, value.ndim))
+                kinds.append((_name_of(value.dtype), value.ndim))
                 slots.append(struct.pack(f"Q{value.ndim}q", value.ctypes.data, *value.shape))
             else:
                 real = isinstance(value, float | np.floating)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -24,7 +24,7 @@ from relaxmpi.vector.ops import maximum, minimum
 Body = Callable[[Code, Site], Records]
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
 _PREFETCHED_CHUNKS = 4
-_NEARBY_ROWS = 4096
+_NEARBY_ROWS = 4096  # neighbours in lists are numbered nearby, but met in no order that the processor can foresee
 _PREFETCH_BYTES = 1024
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
 
@@ -69,7 +69,7 @@ def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backw
         else:
             for position in code.range(start, stop):
                 node(row := start + stop - 1 - position if backward else position)
-                _prefetch_heard(code, lanes, row)
+                _prefetch_rows(code, lanes, code.heard, row + _NEARBY_ROWS, lanes.group)
 
 
 def _visit_alike(
@@ -88,15 +88,15 @@ def _visit_alike(
         for _ in code.when(position.get() == row):
             alone(row)
             position.set(row + 1)
-        _prefetch_heard(code, lanes, row)
+        _prefetch_rows(code, lanes, code.heard, row + _NEARBY_ROWS, lanes.group)
 
 
-def _prefetch_heard(code: Code, lanes: Lanes, row: Value) -> None:
-    """Neighbours are numbered nearby, but met in no order that the processor can foresee."""
-    for field in sorted(code.heard & code.arguments.keys()) if lanes.chunks <= _PREFETCHED_CHUNKS else ():
-        if code.arguments[field].shape[1:] == (lanes.labels,):
-            for element in range(0, lanes.group * lanes.labels, 64 // code[field].dtype.itemsize):
-                code.prefetch(code[field], (row + _NEARBY_ROWS) * lanes.labels + element)
+def _prefetch_rows(code: Code, lanes: Lanes, fields: Iterable[str], row: Value, count: int) -> None:
+    """Of those `fields` that hold a vector per node."""
+    for field in sorted(code.arguments.keys() & fields) if lanes.chunks <= _PREFETCHED_CHUNKS else ():
+        if code.arguments[field].dtype.kind == "f" and code.arguments[field].shape[-1:] == (lanes.labels,):
+            for element in range(0, count * lanes.labels, 64 // code[field].dtype.itemsize):
+                code.prefetch(code[field], row * lanes.labels + element)
 
 
 def _packed_site(code: Code, lanes: Lanes, row: Value, starts: list[Value], degree: Value) -> Site:
@@ -204,10 +204,19 @@ class BlockVisitor:
                         code.lane_bits(code["masks"].load(masks + x, count * group) != self.wiring.usual) == 0
                     ):
                         self._together(self.lanes, z, [(y, x + copy * group) for copy in range(count)])
+                        self._prefetch_along(z, y, x, count * group)
                         position.set(x + count * group)
             for _ in code.when(position.get() == x):
                 self._node(z, y, x)
                 position.set(x + 1)
+
+    def _prefetch_along(self, z: Value, y: Value, x: Value, count: int) -> None:
+        """The processor's own prefetching falls behind when several rows are read at once."""
+        code, lanes, ports = self.code, self.lanes, range(self.wiring.ports)
+        farthest = code.once("farthest", lambda: reduce(maximum, (code["moves"].index(port) for port in ports), 0))
+        x = x + 2 * _PREFETCH_BYTES // (lanes.labels * self.build.dtype.itemsize)
+        _prefetch_rows(code, lanes, code.heard, self._index("local", z, y) + x + farthest, count)
+        _prefetch_rows(code, lanes, {"unary"} & code.read, self._index("own", z, y) + x, count)
 
     def _sweep_plane(self, z: Value, rows: tuple[Value, Value], columns: tuple[Value, Value]) -> None:
         """Bands of rows advance as a slanted front, as each node must wait for the one before it in its row."""

@@ -110,5 +110,5 @@ def convert(problem: Problem, target: str, *, as_written: bool = False) -> Terms
         pair = conditionals(pair.dense(problem.num_labels))
     entries = _entries(source, target, tables)
     hyperedges = tuple(group.with_tables(entries(group.tables)) for group in problem.hyperedges)
-    conversion = next((f"{form} to {target}" for form in (source, pair_source) if form != target), None)
+    conversion = None if source == target else f"{source} to {target}"
     return Terms(convert_unary(problem.unary_source, source, target), pair, hyperedges, conversion)

@@ -144,6 +144,8 @@ class Array:
         """Read a scalar, or a register whose first `count` lanes come from memory and whose others are zero."""
         if isinstance(index, Reg) and index.lanes:
             raise CannotPack
+        if self.name:
+            self.code.read.add(self.name)
         return self.code.load(self, self.code.lift(index, INT), lanes, count or lanes, volatile)
 
     def index(self, at: Value) -> Value:
@@ -183,6 +185,7 @@ class Code(ABC):
         self.outputs: dict[str, Any] = {}
         self.real = real  # the type that Python floats and integer quotients take
         self.careful = False  # a user's function is being traced, so no value may crash the process
+        self.read: set[str] = set()
         self.written: set[str] = set()
         self.stores = 0  # to arguments, so far
         self.heard: set[str] = set()  # arrays read at a neighbour's row

@@ -1,9 +1,16 @@
 """Every deterministic pairwise rule beside a NumPy or SciPy version, and a user's rule beside the built-in one."""
 
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
 import numpy as np
 
 import relaxmpi as rx
-from benchmarks.harness import Row, adjacency, best_time, group, random_inputs, round_time, shuffled_mesh
+from benchmarks.engine import numpy_rhz
+from benchmarks.harness import Row, adjacency, best_time, copy_time, group, random_inputs, round_time, shuffled_mesh
 from relaxmpi.model.conversions import conditionals
 from relaxmpi.model.tables import Pair
 
@@ -92,7 +99,11 @@ def numpy_round(name, planes, p, table):
         for b in range(1, len(p)):
             np.maximum(best, np.minimum(table[:, b : b + 1], p[b]), out=best)
         return folded(planes, np.minimum, p.copy(), best)
-    if name == "product":  # without logarithms, which is safe only at low degrees
+    if name == "product":
+        logs = folded(planes, np.add, np.log(p), np.log(table @ p))
+        logs -= logs.max(axis=0)
+        return normalized(np.exp(logs, out=logs))
+    if name == "plain product":  # which underflows at high degrees
         return normalized(folded(planes, np.multiply, p.copy(), table @ p))
     if name == "peleg":
         sums = np.zeros_like(p)
@@ -144,7 +155,11 @@ def beside_numpy(graph, planes, place):
         np.testing.assert_allclose(numpy_round(name, planes, p, table).T, ours, atol=1e-4)
         theirs = best_time(lambda name=name, table=table: numpy_round(name, planes, p, table), 2)
         work = f"`{name}` round, {place}, {LABELS} labels"
-        yield Row(work, round_time(problem, name, 100, 1), "NumPy and SciPy", theirs, faster=4)
+        ours = round_time(problem, name, 100, 1)
+        yield Row(work, ours, "NumPy and SciPy", theirs, faster=4)
+        if name == "product":
+            theirs = best_time(lambda table=table: numpy_round("plain product", planes, p, table), 2)
+            yield Row(work, ours, "the same with no guard against underflow", theirs)
 
 
 @group
@@ -173,3 +188,34 @@ def own_rule():
         problem = rx.Problem.from_probabilities(graph, *random_inputs(graph, LABELS))
         own, built_in = np.min([[round_time(problem, rule, 100, 1) for rule in (own_rhz, "rhz")] for _ in range(3)], 0)
         yield Row(f"`rhz` as a user's rule, {place}", own, "the built-in rule", built_in, within=1.1)
+
+
+@group
+def label_counts():
+    """An `rhz` round with a dense table, at the ends of the range of labels: a whole solve, divided by its rounds."""
+    for labels, side, rounds in ((2, 2048, 200), (256, 200, 50), (1024, 64, 50)):
+        lattice = rx.Lattice((side, side))
+        state, table = random_inputs(lattice, labels)
+        ours = round_time(rx.Problem.from_probabilities(lattice, state, table), "rhz", rounds)
+        work = f"`rhz` round, {side} x {side}, {labels} labels"
+        if labels == 2:
+            yield Row(work, ours, "`np.copyto` of the state", copy_time(state), within=3)
+        else:
+            yield Row(work, ours, "best of NumPy and SciPy", numpy_rhz(lattice, state, table), faster=1)
+
+
+FIRST_SOLVE = """
+import sys, numpy as np, relaxmpi as rx
+unary = np.random.default_rng(0).random((8, 8, int(sys.argv[2])), np.float32)
+rx.solve(rx.Problem.from_costs(rx.Lattice((8, 8)), unary, rx.TruncatedLinear(0.01, 40)), sys.argv[1], max_rounds=2)
+"""
+
+
+@group
+def compiling():
+    """A new process with an empty kernel cache solves a tiny lattice. 512 labels are the most that are unrolled."""
+    for rule, labels in ((rule, labels) for rule in ("rhz", "trws", "bp") for labels in (512, 4096)):
+        with tempfile.TemporaryDirectory() as folder:
+            line, settings = [sys.executable, "-c", FIRST_SOLVE, rule, str(labels)], {"RELAXMPI_CACHE": folder}
+            seconds = best_time(partial(subprocess.run, line, env=os.environ | settings, check=True), 1)
+        yield Row(f"first solve with `{rule}`, {labels} labels", seconds, "the limit", 10, within=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +35,7 @@ def generate(
     seed: Annotated[int, Option(min=0, help="Keys every random number.")] = 0,
     ranks: Annotated[int | None, Option("--ranks", "-n", min=1, help="Start this many ranks.")] = None,
     force: Annotated[bool, Option("--force", help="Overwrite a problem.")] = False,
+    json: Annotated[bool, Option("--json", help="Print what was made as JSON.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print nothing.")] = False,
 ) -> None:
     """Make a seeded noisy problem with a known truth.
@@ -76,6 +78,9 @@ def generate(
                 from relaxmpi.report.pictures import ordered_colors
 
                 write_image(out / "truth.png", ordered_colors(read_array(out / "truth.npy"), labels))
-            if not quiet:
+            if json:
+                sizes = {"nodes": made.num_nodes, "edges": made.graph.num_edges, "labels": labels}
+                print(dumps({"problem": str(out), "truth": str(out / "truth.npy"), **sizes, "seed": seed}))
+            elif not quiet:
                 solving = ["relaxmpi", "solve", str(out), "--truth", str(out / "truth.npy"), "--out", "run"]
                 print(f"wrote {made} to {out}\nnext: {shlex.join(solving)}")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from relaxmpi.apps.polyhedra.alignment import Target, align
 from relaxmpi.apps.polyhedra.cleanup import clusters, components, core, readings
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points
 from relaxmpi.apps.polyhedra.keys import OTHER_WEIGHT, TABLES, Hashes, edge_weights, hash_keys
 from relaxmpi.apps.polyhedra.shapes import has_flat_faces, shape_space, thinnest_face
+from relaxmpi.apps.polyhedra.tables import Table
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.storage import read_array, read_json, replacing_folder, write_json
-from relaxmpi.vector.native import native
 
 INDEX_FILE = "index.json"
 MODES = ("tuple", "coefficient")
@@ -45,42 +45,6 @@ class View:
 
 def appearances(drawing: Drawing) -> NDArray[np.int16]:
     return np.bincount(edge_weights(drawing), minlength=OTHER_WEIGHT + 1)[1:OTHER_WEIGHT].astype(np.int16)
-
-
-@native
-def _tally(hashes: Hashes, postings: NDArray[np.int32], keys: Hashes, counts: Ids, each: int, votes: Points) -> None:
-    """Adds to each view that holds a key the lesser of the two counts, or with `each` the query's count."""
-    for query in range(len(keys)):
-        low, high = 0, len(hashes)
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if hashes[middle] < keys[query] else (low, middle)
-        while low < len(hashes) and hashes[low] == keys[query]:
-            votes[np.uint32(postings[low, 0])] += counts[query] if each else min(counts[query], postings[low, 1])
-            low += 1
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Rows (view, count) in the order of their keys' hashes."""
-
-    hashes: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
-    postings: NDArray[np.int32] = field(default_factory=lambda: np.zeros((0, 2), np.int32))
-
-    def extended(self, keys: Sequence[Hashes], first_view: int) -> Table:
-        hashes = np.concatenate([self.hashes[:0], *keys])
-        views = np.repeat(np.arange(len(keys)) + first_view, [len(own) for own in keys])
-        order = np.argsort(hashes, kind="stable")
-        hashes, views = hashes[order], views[order]
-        starts = np.flatnonzero((np.diff(views, prepend=-1) != 0) | (hashes != np.roll(hashes, 1)))
-        rows = np.column_stack([views[starts], np.diff(starts, append=len(views))]).astype(np.int32)
-        places = self.hashes.searchsorted(hashes[starts], "right")
-        return Table(np.insert(self.hashes, places, hashes[starts]), np.insert(self.postings, places, rows, axis=0))
-
-    def votes(self, keys: Hashes, views: int, each: bool = False) -> Points:
-        votes = np.zeros(views)
-        _tally(self.hashes, self.postings, *np.unique(keys, return_counts=True), int(each), votes)
-        return votes
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,11 +135,13 @@ class Index:
 
     def votes(self, keys: list[Hashes], mode: str = "tuple") -> Points:
         """By view. `coefficient` counts equal coefficients; `tuple` is the mean Dice overlap of whole polynomials."""
+        votes = np.zeros(len(self.views), np.int32)
         if mode == "coefficient":
-            return self.tables[2].votes(keys[2], len(self.views), each=True)
-        overlap = self.tables[0].votes(keys[0], len(self.views))
-        overlap += self.tables[1].votes(keys[1], len(self.views))
-        return overlap / (self.subgraphs + max(1, len(keys[0])))
+            self.tables[2].add_votes(keys[2], votes, each=True)
+            return votes.astype(np.float64)
+        for table, own in zip(self.tables[:2], keys, strict=False):
+            table.add_votes(own, votes)
+        return np.asarray(votes / (self.subgraphs + max(1, len(keys[0]))))
 
     def likeness(self, part: Drawing) -> Points:
         """By view, the Dice overlap of edge appearances. It ranks views when too little shows for whole subgraphs."""

@@ -52,10 +52,15 @@ class _Canvas:
     def disc(self, place: Points, radius: float, color: str) -> None:
         self.pen.ellipse((np.ravel([place - radius, place + radius]) * _FINE).tolist(), color)
 
-    def text(self, place: Points, text: str, color: str, size: int = 14) -> None:
+    def text(self, place: Points, text: str, color: str, size: int, *, card: bool = False) -> None:
         text = " ".join(text.split())[:60]
         half = self.pen.textlength(text, font_size=size * _FINE) / 2
         x = max(min(place[0] * _FINE, self.image.width - half), half)
+        if card:
+            y, high = place[1] * _FINE, 0.7 * size * _FINE
+            self.pen.rounded_rectangle(
+                (x - half - high / 2, y - high, x + half + high / 2, y + high), high / 2, "white", color
+            )
         style = {"font_size": size * _FINE, "anchor": "mm", "stroke_width": 2 * _FINE, "stroke_fill": "white"}
         self.pen.text((x, place[1] * _FINE), text, color, **style)  # type: ignore[arg-type]
 
@@ -163,5 +168,5 @@ def write_recognized(folder: Path, drawing: Drawing, objects: Sequence[dict[str,
         canvas.lines(Drawing.from_dict(found["drawing"]), color, 3 if len(objects) < 30 else 1)
     for found, color in zip(objects[:_MOST_NAMED], colors, strict=False):
         text = found["name"] + f" {found['score']:.2f}" * (found["name"] != UNKNOWN)
-        canvas.text(canvas.at(np.array(found["centre"])), text, color, 22 if len(objects) < 10 else 12)
+        canvas.text(canvas.at(np.array(found["centre"])), text, color, 24 if len(objects) < 10 else 12, card=True)
     canvas.save(folder / "answer.png")

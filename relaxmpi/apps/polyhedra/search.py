@@ -15,9 +15,8 @@ from relaxmpi.apps.polyhedra.sharing import shared_out
 from relaxmpi.parallel.world import World
 
 LEAST_EDGES = 5  # any four-sided face looks like many solids
-_SURE = 0.92  # a score that needs no second opinion
+_FRONT, _SURE, _CERTAIN = 0.86, 0.92, 0.96  # scores; a sure one needs no second opinion
 _WHOLE = 0.8  # the recall from which a view may be one of two objects that touch
-_FRONT = 0.86  # the score that it then needs, if the other is known too
 _MOST_SPLITS = 3
 
 
@@ -81,15 +80,17 @@ def _shortlist(index: Index, drawing: Drawing, votes: Points, count: int) -> lis
     return list(dict.fromkeys(view for *_, view in places))[:count]
 
 
-def _stands_apart(whole: Drawing, inside: Mask, fit: Alignment, reach: float) -> bool:
-    """Whether some lines are an object in front of the rest. In one solid, those would start at its corners."""
+def _welds(whole: Drawing, inside: Mask, fit: Alignment, reach: float) -> float:
+    """At how many of a view's corners the other lines start: seldom at one if they are behind it, and at several if
+    all are one solid. Infinite if the view cannot be an object in front of them."""
     if fit.recall < _WHOLE or inside.sum() < LEAST_EDGES or (~inside).sum() < 3:
-        return False
+        return np.inf
     joints = whole.points[np.intersect1d(whole.edges[inside], whole.edges[~inside])]
-    at_corners = np.linalg.norm(joints[:, None] - fit.points, axis=2).min(1) < reach
     sides, middles = hull_sides(fit.points), whole.points[whole.edges[~inside]].mean(1)
     within = (middles @ sides[:, :2].T + sides[:, 2]).max(1) < 0
-    return bool(at_corners.sum() <= 1 and len(joints) <= 4 and np.average(within, weights=whole.lengths[~inside]) < 0.5)
+    if len(joints) > 5 or np.average(within, weights=whole.lengths[~inside]) > 0.5:
+        return np.inf
+    return float((np.linalg.norm(joints[:, None] - fit.points, axis=2).min(1) < reach).sum())
 
 
 def _without_scraps(reading: Reading, index: Index, threshold: float) -> Reading:
@@ -140,9 +141,10 @@ class Search:
     def _split(self, part: Part) -> Reading:
         """Where a T fell on a corner, or an outline has no contrast, two objects form one component."""
         drawing, ranked = part.drawing, part.ranked if part.score < self.threshold and not part.taken.any() else []
-        fits = (fit for *_, fit in ranked if _stands_apart(drawing, fit.explained, fit, part.reach / 2))
-        if (fit := next(fits, None)) is None:
+        fits = [fit for *_, fit in ranked if _welds(drawing, fit.explained, fit, part.reach / 2) <= 2]
+        if not fits:
             return []
+        fit = max(fits, key=lambda fit: fit.recall**8 * drawing.lengths[fit.explained].sum())
         front = Part(fused(drawing.with_edges(drawing.edges[fit.explained])), part, fit.explained)
         return [
             front,
@@ -155,12 +157,13 @@ class Search:
             return [part]
         front, *rest = pieces[part]
         behind = [piece for other in rest for piece in self._kept(other, pieces)]
-        needed = _FRONT if any(piece.score >= self.threshold for piece in behind) else _SURE
-        if front.score >= max(needed, self.threshold) and _stands_apart(
-            part.drawing, front.taken, front.ranked[0][2], front.reach
-        ):
-            return [front, *behind]
-        return [part]
+        welds = _welds(part.drawing, front.taken, front.ranked[0][2], front.reach) if front.ranked else np.inf
+        best = max(piece.score for piece in behind)
+        if welds <= 1:
+            stands = front.score >= (_FRONT if best >= self.threshold else _SURE)
+        else:
+            stands = welds == 2 and front.score >= _CERTAIN and best >= _FRONT
+        return [front, *behind] if stands and front.score >= self.threshold else [part]
 
     def _read(self, cut: list[Drawing]) -> list[Reading]:
         first = found = [[Part(piece) for piece in components(drawing)] for drawing in cut]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ def index(
         tuple[int, int] | None, Option(metavar="LEAST MOST", help="Vertices of a subgraph; by default 5 10.")
     ] = None,
     ranks: Annotated[int | None, Option("--ranks", "-n", min=1, help="Start this many ranks.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the counts as JSON.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings.")] = False,
 ) -> None:
     """Index views of polyhedra, for `relaxmpi recognize`.
@@ -24,6 +26,7 @@ def index(
     Example: relaxmpi index views --out solids
     """
     from relaxmpi.apps.polyhedra import indexing
+    from relaxmpi.model.storage import FORMAT
     from relaxmpi.parallel.world import world_of
 
     built = indexing.index(views, out, radius=radius, sizes=sizes, ranks=ranks)
@@ -31,5 +34,8 @@ def index(
         for name in built.skipped:
             print(f"relaxmpi: warning: {views / name} shows no whole face, so it is left out", file=sys.stderr)
         given = sum(len(view.sources) for view in built.views)
-        if not quiet:
+        if json:
+            counts = {"objects": built.objects, "views": len(built.views), "views_given": given}
+            print(dumps({"format": FORMAT, "index": str(out), **counts, "skipped": built.skipped}, indent=1))
+        elif not quiet:
             print(f"{out}: {len(built.objects)} objects, {len(built.views)} distinct views of {given}")

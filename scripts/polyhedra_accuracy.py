@@ -1,6 +1,6 @@
 """How often extraction and recognition are right. This makes the tables of docs/polyhedra.md.
 
-Usage: python scripts/polyhedra_accuracy.py [drawings] [scenes] [unknown] [extraction] [styles] [--seed N] [--share X]
+Usage: python scripts/polyhedra_accuracy.py [TABLE ...] [--seed N] [--share X]
 """
 
 import argparse
@@ -73,14 +73,15 @@ def drawings(seed, scaled):
 
 
 def scenes(seed, scaled):
-    cases = [(*case, case[0].picture()) for case in pairs(seed, scaled(200))]
+    cases = [(*case, rx.apps.drawing_of(case[0].picture())) for case in pairs(seed, scaled(200))]
     for kind in ("picture", "drawing"):
         report(f"pictures of two solids, index from {kind}s", cases, index_of(seed, kind))
+    report_exact("two solids", {scene: drawing for scene, _, drawing in cases})
 
 
 def styles(seed, scaled):
     for title, style in STYLES.items():
-        cases = ((*case, painted(case[0], [seed, n], **style)) for n, case in enumerate(pairs(seed, scaled(40))))
+        cases = ((*case, painted(case[0], [seed, n], **style)) for n, case in enumerate(pairs(seed, scaled(20))))
         report(title, cases, index_of(seed, "drawing"))
 
 
@@ -100,6 +101,28 @@ def unknown(seed, scaled):
         print(f"| {title} | {share(well)} | {share(named)} | {dict(which)}", flush=True)
 
 
+def convex(seed, scaled):
+    """Six convex solids, two of which look alike from behind: whole drawings, and with a random line deleted."""
+    rng, names = np.random.default_rng(seed), ["cube", "prism3", "prism5", "prism8", "cut-cube", "dodecahedron"]
+    index = rx.apps.index({name: [view_of(name, [seed, 6, n]).drawing() for n in range(100)] for name in names})
+    print(index)
+    owners, queries = np.array([view.object for view in index.views]), names * scaled(20)
+    whole = [view_of(name, [seed, 7, n]).drawing() for n, name in enumerate(queries)]
+    damaged = [one.with_edges(np.delete(one.edges, rng.integers(len(one.edges)), 0)) for one in whole]
+    for title, cases in (("whole", whole), ("one line deleted", damaged)):
+        tally = Counter()
+        for name, drawing in zip(queries, cases, strict=True):
+            keys = index.keys(drawing)
+            best = {mode: index.votes(keys, mode) for mode in ("tuple", "coefficient")}
+            best = {mode: set(owners[(votes == votes.max()) & (votes > 0)]) for mode, votes in best.items()}
+            objects = rx.apps.recognize(drawing, index).details["objects"]
+            best["recognize"] = set(objects[0]["name"].split(" or ")) if objects else set()
+            tally.update((way, len(top) > 1) for way, top in best.items() if name in top)
+            tally["matched"] += any(one["matched"] == 1 for found in objects for one in found["candidates"])
+        cells = (f"{tally[way, False]} + {tally[way, True]}" for way in ("coefficient", "tuple", "recognize"))
+        print(f"| {title} | {' | '.join(cells)} | {tally['matched']} |", flush=True)
+
+
 def is_exact(found, truth, pixels=4):
     """Whether two drawings are the same graph, with each vertex in much the same place."""
     graphs = [nx.Graph(drawing.edges.tolist()) for drawing in (found, truth)]
@@ -108,17 +131,22 @@ def is_exact(found, truth, pixels=4):
     return nx.is_isomorphic(*graphs, node_match=lambda a, b: np.hypot(*(a["at"] - b["at"])) < pixels)
 
 
+def report_exact(title, found):
+    exact = {scene: is_exact(drawing, scene.drawing()) for scene, drawing in found.items()}
+    columns = ([flag for scene, flag in exact.items() if all(scene.well_posed) == well] for well in (True, False))
+    print(f"| exact drawings of {title} | {' | '.join(map(share, columns))} |", flush=True)
+
+
 def extraction(seed, scaled):
-    for title, cases in (("one solid", single_views(seed, scaled(180))), ("two solids", pairs(seed, scaled(100)))):
-        exact = {scene: is_exact(rx.apps.drawing_of(scene.picture()), scene.drawing()) for scene, _ in cases}
-        columns = ([flag for scene, flag in exact.items() if all(scene.well_posed) == well] for well in (True, False))
-        print(f"| {title} | {' | '.join(map(share, columns))} |", flush=True)
+    report_exact(
+        "one solid", {scene: rx.apps.drawing_of(scene.picture()) for scene, _ in single_views(seed, scaled(120))}
+    )
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (drawings, scenes, unknown, extraction, styles)}
+    tables = {table.__name__: table for table in (drawings, scenes, unknown, convex, extraction, styles)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--share", type=float, default=1.0, help="run only this share of the cases")
     given = parser.parse_args()

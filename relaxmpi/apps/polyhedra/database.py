@@ -66,7 +66,7 @@ def _twin(entry: Entry, kept: list[tuple[View, NDArray[np.int16]]]) -> View | No
         return None
     drawing, unlike = entry.view.drawing, np.abs([counts for _, counts in kept] - entry.appearances).sum(1)
     target = Target(drawing, _SAME_REACH * drawing.size)
-    for view, _ in (kept[place] for place in np.argsort(unlike, kind="stable")[:_MOST_COMPARED]):
+    for view, _ in (kept[int(place)] for place in np.argsort(unlike, kind="stable")[:_MOST_COMPARED]):
         fit = align(target, view.drawing, view.space)
         if fit is not None and fit.score >= _SAME_SCORE and fit.explained.all():
             return view

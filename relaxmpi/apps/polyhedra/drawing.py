@@ -191,7 +191,7 @@ def _is_point(point: Any) -> bool:
     return (
         isinstance(point, list | tuple | np.ndarray)
         and len(point) == 2
-        and all(isinstance(x, int | float | np.number) and abs(x) < _LARGEST for x in point)
+        and all(isinstance(x, int | float | np.number) and bool(np.abs(x) < _LARGEST) for x in point)
     )
 
 

@@ -87,7 +87,9 @@ class Junctions:
         sets: Mask = (_LEAVING[::_MOST_LINES] >= 0)[self.kinds]
         if boundary:
             for darts, mark in ((self.outline, "<"), (self.outline ^ 1, ">")):
-                np.logical_and.at(sets, self.drawing.tails[darts], (MARKS.index(mark) == _LEAVING)[self.roles[darts]])
+                np.logical_and.at(
+                    sets, self.drawing.tails[darts], np.equal(_LEAVING, MARKS.index(mark))[self.roles[darts]]
+                )
         return sets
 
     def problem(self, sets: Mask, lines: Any = slice(None), numbers: Ids | None = None) -> Problem:

@@ -28,7 +28,7 @@ def filtered_sets(result: Result) -> Mask:
     """On rank 0, sets that hold every labeling: the run's, unless faults or another rule make them unsafe."""
     assert result.problem is not None
     safe = result.rule == "discrete" and result.details.get("sound", True) and not result.options.get("hardware")
-    return result.state if safe else result.problem.unary  # type: ignore[no-any-return]
+    return result.state if safe else result.problem.unary
 
 
 def line_marks(junctions: Junctions, result: Result) -> list[str]:

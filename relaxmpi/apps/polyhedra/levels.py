@@ -35,8 +35,8 @@ def noise_of(grey: Grey) -> float:
     """From differences two pixels apart. Blocks that are flat or clipped, as a background often is, do not count."""
     side = min(_BLOCK, min(grey.shape) // 2)
     rows, columns = (size // side for size in grey.shape)
-    blocks = grey[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
-    blocks = blocks.reshape(-1, side, side)
+    grid = grey[: rows * side, : columns * side].reshape(rows, side, columns, side)
+    blocks = grid.swapaxes(1, 2).reshape(-1, side, side)
     steps = np.abs(blocks[:, ::2, 2:] - blocks[:, ::2, :-2]).reshape(len(blocks), -1)
     free = ((blocks == grey.min()) | (blocks == grey.max())).mean((1, 2)) < 0.05
     free = free if free.sum() >= 8 else np.ones_like(free)

@@ -119,7 +119,7 @@ class _Picture:
             return np.bincount(patches.ravel(), (self.trust * values).ravel()).astype(np.float64)
 
         areas, sums = total(1), np.column_stack(list(map(total, self.planes)))
-        rows, columns = np.indices(patches.shape, sparse=True)
+        rows, columns = np.arange(len(patches))[:, None], np.arange(patches.shape[1])
         if not shaded:
             return np.column_stack([areas, sums])[:, None]
         terms = _terms(total(columns / columns.size) / areas, total(rows / rows.size) / areas)
@@ -156,7 +156,7 @@ class _Picture:
                 limit = min(most, limit * 1.25)
             count, region = int(merged.max()) + 1, merged[region]
             sums = [np.bincount(merged, column) for column in moments.reshape(len(merged), -1).T]
-            moments = np.stack(sums, axis=1).reshape(count, *moments.shape[1:])
+            moments = np.array(sums, np.float64).T.reshape(count, *moments.shape[1:])
             first, second, lengths = _borders(merged[first], merged[second], count, lengths)
         return region[patches], _fitted(moments)
 

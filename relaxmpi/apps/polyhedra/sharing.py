@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.world import World, world_of
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 
 
 def shared_out(world: World, work: Callable[[S], T], items: Sequence[S]) -> list[T]:
@@ -30,4 +31,4 @@ def on_ranks(world: World, ranks: Any, work: Callable[..., T], *arguments: Any) 
         if not isinstance(ranks, Integral) or int(ranks) < 1 or world.size > 1:
             wanted = f"the {world.size} that the launcher has started" if world.size > 1 else "1 or more"
             raise InputError(f"ranks must be {wanted}, not {ranks!r}")
-    return call_on_ranks(ranks, lambda: work(world_of(), *arguments))
+    return call_on_ranks(int(ranks), lambda: work(world_of(), *arguments))

@@ -19,7 +19,7 @@ def _side(points: Points, ends: Ids, line: int, vertex: int) -> float:
     a, b = ends[line, 0], ends[line, 1]
     side: float = (points[b, 0] - points[a, 0]) * (points[vertex, 1] - points[a, 1])
     side -= (points[b, 1] - points[a, 1]) * (points[vertex, 0] - points[a, 0])
-    return side
+    return float(side)
 
 
 @native

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -33,7 +33,7 @@ def recognize(
     from relaxmpi.apps.polyhedra.inputs import load_input
     from relaxmpi.apps.polyhedra.pictures import write_recognized
 
-    given = {"candidates": candidates, "threshold": threshold, "tolerance": tolerance}
+    given: dict[str, Any] = {"candidates": candidates, "threshold": threshold, "tolerance": tolerance}
     options = job.options | {name: value for name, value in given.items() if value is not None}
     drawing, picture = job.world.on_root(lambda: load_input(scene))
     result = recognition.recognize(drawing, index, mode=mode, **options)

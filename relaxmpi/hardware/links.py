@@ -20,12 +20,13 @@ from relaxmpi.hardware.words import Fixed, Rounder
 from relaxmpi.parallel.layout import Ids
 from relaxmpi.rules.processor import difference
 from relaxmpi.vector.cache import register_bytes
-from relaxmpi.vector.code import INT, WORD, Code, DType, Value, Variable
+from relaxmpi.vector.code import BOOL, INT, WORD, Code, DType, Value, Variable
 from relaxmpi.vector.kernel import Arguments, Kernel, aligned_zeros
 from relaxmpi.vector.labels import Lanes, Vector
 from relaxmpi.vector.ops import largest, maximum, minimum, where
 
 GROUP = 8  # links, or processors, that draw together in one register
+_BLENDED_UNITS = 8  # longer messages are copied link by link
 # Of a survey: how far a register is at most from its sender's value, and from one under way; how many differ from
 # their sender's; and how many messages have passed a threshold.
 STALE, MOVING, STALE_LINKS, SENDS = range(4)
@@ -233,56 +234,72 @@ def _draw(code: Code, purpose: str, sent_in: Value, *keys: Value) -> Value:
     return draw(code["seed"], purpose, sent_in, code["step"], *keys)
 
 
-def _survives(code: Code, sent_in: Value, key: Value) -> Value:
-    return _draw(code, "loss", sent_in, key) >= code["loss"] if "loss" in code.arguments else True
-
-
 def _deliver(code: Code, payload: Payload) -> None:
-    units = _units(code, payload)
-    simple = not {"jitter", "threshold", "bit_error_rate"} & code.arguments.keys()
     for run in _runs(code):
-        sent_in = code["round"] - run.delay
-        for _ in code.when(sent_in >= 1):
-            grouped, source = 0, _entry(code, sent_in) + run.source
-            if simple and payload.stride == 1 and units <= 8:
-                grouped = run.count // GROUP * GROUP
-                for link in code.range(0, grouped, GROUP):
-                    _deliver_group(code, units, source + link, run.row + link, run.key + link, sent_in)
-            for link in code.range(grouped, run.count):
-                place = run.source + link * payload.stride, run.row + link, run.key + link
-                if "jitter" in code.arguments:
-                    _deliver_drawn(code, payload, *place, sent_in)
-                    continue
-                for _ in code.when(_travels(code, sent_in, source + link * payload.stride, place[2])):
-                    _receive(code, payload, source + link * payload.stride, *place[1:], sent_in)
+        newest, grouped = code["round"] - run.delay, run.count // GROUP * GROUP
+        for _ in code.when(newest >= 1):
+            for lanes, start, stop in ((GROUP, 0, grouped), (0, grouped, run.count)):
+                for link in code.range(start, stop, lanes or 1):
+                    place = run.source + link * payload.stride, run.row + link, run.key + link
+                    _Links(code, payload, lanes, *place).deliver(newest)
 
 
-def _deliver_group(code: Code, units: int, source: Value, row: Value, key: Value, sent_in: Value) -> None:
-    heard, width = code["heard.units"], GROUP * units
-    arrived = code["queue.units"].load(source * units, width)
-    if "loss" in code.arguments:
-        kept = _survives(code, sent_in, key + code.constant(list(range(GROUP)), INT))
-        kept = code.shuffle(kept, kept, [lane // units for lane in range(width)])
-        arrived = where(kept, arrived, heard.load(row * units, width))
-    heard.store(row * units, arrived)
+@dataclass(frozen=True)
+class _Links:
+    """`lanes` consecutive links of a run, which draw together; or one alone, if that is 0."""
 
+    code: Code
+    payload: Payload
+    lanes: int
+    source: Value
+    row: Value
+    key: Value
 
-def _travels(code: Code, sent_in: Value, source: Value, key: Value) -> Value:
-    was_sent = code["sent"].load(source) != 0 if "threshold" in code.arguments else True
-    return was_sent & _survives(code, sent_in, key)
+    def _draw(self, purpose: str, sent_in: Value) -> Value:
+        keys = self.key + self.code.constant(list(range(self.lanes)), INT) if self.lanes else self.key
+        return _draw(self.code, purpose, sent_in, keys)
 
+    def _travelling(self, sent_in: Value, source: Value) -> Value:
+        """Where a message was sent in that round, and not lost."""
+        code, stride, found = self.code, self.payload.stride, self.code.constant(True, BOOL, self.lanes)
+        if "threshold" in code.arguments:
+            sent = code["sent"].load(source, self.lanes * stride, max(self.lanes * stride - stride + 1, 0))
+            found = (code.shuffle(sent, sent, range(0, sent.lanes, stride)) if self.lanes else sent) != 0
+        return found & (self._draw("loss", sent_in) >= code["loss"]) if "loss" in code.arguments else found
 
-def _deliver_drawn(code: Code, payload: Payload, source: Value, row: Value, key: Value, newest: Value) -> None:
-    """The newest message to have arrived wins, so one that was overtaken is dropped."""
-    extra = Variable(code.constant(0, INT))
-    for _ in code.loop(lambda: extra.get() <= minimum(code["jitter"], newest - 1)):
-        waited = extra.get()
-        sent_in = newest - waited
-        drawn, entry = (_draw(code, "jitter", sent_in, key) * (code["jitter"] + 1)).astype(INT), _entry(code, sent_in)
-        arrived = (drawn <= waited) & _travels(code, sent_in, entry + source, key)
-        extra.set(where(arrived, code["jitter"], waited) + 1)
-        for _ in code.when(arrived & (drawn == waited)):
-            _receive(code, payload, entry + source, row, key, sent_in)
+    def _take(self, arrives: Value, sent_in: Value, source: Value) -> None:
+        code, payload, units = self.code, self.payload, _units(self.code, self.payload)
+        if self.lanes and payload.stride == 1 and units <= _BLENDED_UNITS and not payload.word_bits:
+            heard, width = code["heard.units"], self.lanes * units
+            chosen = code.shuffle(arrives, arrives, [lane // units for lane in range(width)])
+            arrived, held = code["queue.units"].load(source * units, width), heard.load(self.row * units, width)
+            heard.store(self.row * units, where(chosen, arrived, held))
+            return
+        for lane in code.set_bits(code.lane_bits(arrives)) if self.lanes else (0 for _ in code.when(arrives)):
+            _receive(code, payload, source + lane * payload.stride, self.row + lane, self.key + lane, sent_in)
+
+    def deliver(self, newest: Value) -> None:
+        """With jitter, the newest message to have arrived wins, so one that was overtaken is dropped."""
+        code = self.code
+        if "jitter" not in code.arguments:
+            source = _entry(code, newest) + self.source
+            self._take(self._travelling(newest, source), newest, source)
+            return
+        age, waiting = Variable(code.constant(0, INT)), Variable(code.constant(True, BOOL, self.lanes))
+
+        def more() -> Value:
+            some = code.lane_bits(waiting.get()) != 0 if self.lanes else waiting.get()
+            return some & (age.get() <= minimum(code["jitter"], newest - 1))
+
+        for _ in code.loop(more):
+            waited = age.get()
+            sent_in = newest - waited
+            source = _entry(code, sent_in) + self.source
+            drawn = (self._draw("jitter", sent_in) * (code["jitter"] + 1)).astype(INT)
+            arrived = waiting.get() & (drawn <= waited) & self._travelling(sent_in, source)
+            self._take(arrived & (drawn == waited), sent_in, source)
+            waiting.set(waiting.get() & ~arrived)
+            age.set(waited + 1)
 
 
 def _receive(code: Code, payload: Payload, source: Value, row: Value, key: Value, sent_in: Value) -> None:

@@ -191,4 +191,5 @@ def count_operations(rule: Rule, build: Build, arguments: Mapping[str, Any], siz
         value = step.function(node, **{name: node.parameter(name) for name in keyword_defaults(step.function)})
         if value is not None:
             node.write(step.writes, address, value)
+    code.arguments.clear()  # the counter lies in a reference cycle, which must not keep the arrays
     return code.terms()

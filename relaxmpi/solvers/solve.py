@@ -207,7 +207,7 @@ def _solve_on_new_ranks(problem: Problem, rule: Rule | Plan, options: Options, r
         labels = None if init is None or isinstance(init, Result) else problem.checked_labels(init, "init")
         sent = replace(options, init=labels, gather=False)
         call_on_ranks(ranks, _solve_stored, folder, saved_at.get(problem), rule, sent, same)
-        result = load_result(options.checkpoint or folder / "run", problem, in_memory=True)
+        result = load_result(options.checkpoint or folder / "run", problem, in_memory=options.checkpoint is None)
     result.options["gather"] = options.gather
     return result
 

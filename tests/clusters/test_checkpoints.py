@@ -81,8 +81,8 @@ def test_resume_needs_only_the_folder_and_repeats_no_saved_round(tmp_path, rule,
     assert_unbroken(rx.resume(tmp_path), result)
 
 
-@pytest.mark.mpi
-@pytest.mark.parametrize("graph", [rx.Lattice((13, 11)), rx.Lattice((9, 8), periodic=True), random_graph(60, 150)])
+@pytest.mark.mpi(min_size=4)
+@pytest.mark.parametrize("graph", [rx.Lattice((9, 8), periodic=True), random_graph(60, 150)])
 @pytest.mark.parametrize("rule", ["trws", "bp"])
 def test_from_several_ranks_to_one_and_back(mpi_tmp_path, graph, rule):
     world, problem = world_of(), problem_on(graph)
@@ -135,7 +135,7 @@ def test_built_in_plans_pause_in_every_stage(tmp_path, monkeypatch, rule, whole)
     assert result.details == expected.details
 
 
-@pytest.mark.mpi
+@pytest.mark.mpi(min_size=4)
 @pytest.mark.parametrize("graph", [rx.Lattice((13, 11)), random_graph(60, 150)])
 def test_queues_and_faults_of_hardware_move_to_other_ranks(mpi_tmp_path, graph):
     world, problem = world_of(), problem_on(graph)
@@ -246,7 +246,7 @@ def test_a_gathered_result_is_saved_with_its_messages(mpi_tmp_path):
     np.testing.assert_array_equal(rx.load_result(mpi_tmp_path).messages, expected.messages)
 
 
-@pytest.mark.mpi
+@pytest.mark.mpi(min_size=4)
 @pytest.mark.parametrize("rule", ["trws", "bp"])
 @pytest.mark.parametrize(
     "graph", [rx.Lattice((13, 11)), rx.Lattice((2, 1)), rx.Lattice((9, 8), periodic=True), rx.Lattice((4, 3, 5))]

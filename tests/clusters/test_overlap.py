@@ -42,7 +42,7 @@ def test_a_checkpoint_keeps_a_test_that_is_under_way(problem, monkeypatch, tmp_p
     assert_same_bits(rx.resume(tmp_path), expected)
 
 
-@pytest.mark.mpi
+@pytest.mark.mpi(min_size=4)
 @pytest.mark.parametrize(("rule", "tol"), [("rhz", 0.05), ("trws", 1e-3), ("icm", 0)])
 def test_same_bits_and_no_more_collective_calls_than_measured_rounds(problem, monkeypatch, rule, tol):
     monkeypatch.setattr(history, "OVERLAPPED", 0)

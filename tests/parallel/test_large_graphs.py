@@ -49,7 +49,7 @@ def test_a_bad_edge_in_a_file_is_named_when_it_is_read(tmp_path):
         rx.solve(rx.load(tmp_path / "problem"), "trws")
 
 
-@pytest.mark.mpi
+@pytest.mark.mpi(min_size=3)
 @pytest.mark.parametrize("name", EDGES)
 def test_same_bits_without_reading_all_edges(name, mpi_tmp_path):
     world, whole = world_of(), problem_for(name)

@@ -32,8 +32,8 @@ _HOMES = {
     "rule": "rules.rule",
     "solve": "solvers.solve",
     "steps": "solvers.solve",
-    "write_report": "report.page",
     "tune_acyclic": "solvers.validation",
+    "write_report": "report.page",
 }
 _MODULES = ("apps", "constraints", "ops", "rules", "studies")
 __all__ = [*_HOMES, *_MODULES]

@@ -24,7 +24,7 @@ MODEL_FILE = "texture.json"
 _ARRAYS = ("projections", "offsets")
 _COMPONENTS, _SAMPLES, _SAMPLES_PER_COMPONENT = 2, 4096, 500
 _LEVEL_WEIGHT = 0.06  # lighting drifts across a picture, which a small patch cannot show
-_UNFAMILIAR = 6  # mean squared deviations; a pixel that is further from every class, as on a border, favours none
+_UNFAMILIAR = 2  # in mean squared deviations; a pixel further from every class, as on a border, has little say
 _CHUNK = 2048  # pixels projected at a time, to stay in cache
 
 
@@ -49,7 +49,8 @@ class TextureModel:
             chunk[:size, :count] = columns[:, start : start + count]
             projected = (matrix @ chunk[:, :count]).reshape(-1, size, count)
             squares[:, start : start + count] = np.einsum("cfp,cfp->cp", projected, projected)
-        logs = np.fmax(self.offsets.reshape(-1, 1) - squares / 2, self.offsets.min() - _UNFAMILIAR * size / 2)
+        logs = self.offsets.reshape(-1, 1) - self.offsets.min() + (_UNFAMILIAR * size - np.fmin(squares, 1e30)) / 2
+        logs = np.maximum(logs, -np.log1p(np.maximum(-logs, 0)))
         densities = np.exp(np.maximum(logs - logs.max(axis=0), -60)).reshape(*self.offsets.shape, -1).sum(axis=1)
         return np.asarray(densities / densities.sum(axis=0)).reshape(-1, *found.shape[1:])
 

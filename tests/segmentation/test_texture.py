@@ -47,7 +47,8 @@ def test_colour_alone_tells_classes_apart():
 
 
 def test_flat_and_tiny_pictures():
-    assert (rx.apps.texture(100 * TRUTH, MARKS).labels != VALUES[TRUTH]).mean() < 0.05
+    beyond_the_filters = abs(COLUMNS - 75) > 10 + 17
+    assert (rx.apps.texture(100 * TRUTH, MARKS).labels == VALUES[TRUTH])[beyond_the_filters].all()
     assert set(rx.apps.texture(0 * TRUTH, MARKS).labels.flat) <= {7, 200}
     assert rx.apps.texture([[0, 9]], [[1, 2]]).labels.shape == (1, 2)
 

@@ -32,6 +32,7 @@ from relaxmpi.solvers.footprint import check_fits
 from relaxmpi.solvers.plan import Plan, carry_out
 from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import checked
+from relaxmpi.solvers.trail import joined_measurements
 
 __all__ = ["segment"]
 Array = NDArray[Any]
@@ -66,6 +67,19 @@ class _Estimation:
     start: Array | None
     learns: bool
     joins_shading: bool
+    measured: dict[str, Any] | None = None  # over all the runs so far
+
+    @property
+    def most_updates(self) -> int:
+        return (len(_RAMP) - 1 if self.field.model == "contrast" else _UPDATES) if self.learns else 0
+
+    def leading(self, options: Options) -> tuple[Rule | Plan, Options]:
+        """One run that stands for all in a forecast."""
+        rule, *usual = self.stages[0]
+        each, last = usual if options.max_rounds is None else [options.max_rounds] * 2
+        return rule, replace(
+            options, max_rounds=None if each is None or last is None else self.most_updates * each + last
+        )
 
     def _label(self, problem: Problem, start: Array | None, last: bool, options: Options, world: World) -> Result:
         for stage in self.stages:
@@ -73,7 +87,9 @@ class _Estimation:
             usual = stage.last_rounds if last else stage.rounds
             rounds = usual if options.max_rounds is None else options.max_rounds
             result = carry_out(stage.rule, problem, replace(options, max_rounds=rounds, init=start), world)
-            start = result.labels
+            if self.measured is not None:
+                result.measurements = joined_measurements(result.measurements, self.measured)
+            start, self.measured = result.labels, result.measurements
         return result
 
     def __call__(self, problem: Problem, options: Options, world: World) -> Result:
@@ -81,7 +97,7 @@ class _Estimation:
         labels: Any = self.start
         turns: list[dict[str, float]] = []
         inner, contrast = replace(options, gather=True), field.model == "contrast"
-        last = (len(_RAMP) - 1 if contrast else _UPDATES) if self.learns else 0
+        last = self.most_updates
         while True:
             turn = len(turns)
             with world.together():
@@ -182,6 +198,8 @@ def segment(
         check_fit(stages[0].rule, problem)
     learns = classes is not None
     estimation = _Estimation(field, stages, first, start, learns, learns and model == "contrast" and not keep_shading)
+    if (preview := options.pop("preview", None)) is not None:
+        options["preview"] = lambda first, _, settings: preview(first, *estimation.leading(settings))
     result = solve(problem, Plan("segment", estimation), **options)
     result.problem = field.problem(SegmentParameters.of(result.details["parameters"]))
     result.details["classes_used"] = int(np.count_nonzero(np.bincount(result.state.reshape(-1))))

@@ -55,7 +55,7 @@ def texture_problem(image: Any, model: TextureModel) -> Problem:
 
     token = " ".join(xxhash.xxh3_128_hexdigest(a.tobytes()) for a in (pixels, model.projections, model.offsets))
     initial = Source(probabilities, pixels.shape[:2], (len(model.classes),), np.dtype(np.float32), token=token)
-    return Problem.from_probabilities(Lattice(initial.shape), initial, Potts(_POTTS))
+    return Problem.from_probabilities(Lattice(initial.shape), initial, Potts(_POTTS), kind="ratio")
 
 
 def trained(pixels: NDArray[Any], train: Any, model: Any, options: dict[str, Any]) -> TextureModel:

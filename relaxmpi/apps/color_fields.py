@@ -94,14 +94,14 @@ class SegmentParameters:
             raise InputError(f"{path}: an entry of the parameters is missing or malformed ({error})") from None
 
 
-def _contrast_weights(planes: Planes) -> Weights:
+def _contrast_weights(planes: Planes, noise: float) -> Weights:
     """A border is cheap where the picture has a step. Each plane's steps are measured against its own mean."""
     totals = [np.zeros(shape, np.float32) for shape in Lattice(planes.shape[1:]).edge_shapes]
     for plane in planes:
-        steps = squared_steps(plane)
+        steps = squared_steps(plane, noise)
         mean = sum(step.sum(dtype=np.float64) for step in steps) / max(1, sum(step.size for step in steps))
         for total, step in zip(totals, steps, strict=True):
-            total -= step / np.float32(max(mean * len(planes) * _EDGE_SIZE, 1e-37))
+            total -= step / np.float32(max(mean, 1e-4) * len(planes) * _EDGE_SIZE)
     return [_CHEAPEST_EDGE + (1 - _CHEAPEST_EDGE) * np.exp(total) for total in totals]
 
 
@@ -119,7 +119,7 @@ class ColorField:
     def weights(self) -> Weights | None:
         if self.lines == "single":
             return None
-        return bilevel_weights(self.planes) if self.lines == "bilevel" else _contrast_weights(self.planes)
+        return bilevel_weights(self.planes) if self.lines == "bilevel" else _contrast_weights(self.planes, self.noise)
 
     def fit(self, labels: Array, classes: Array, before: SegmentParameters | None, *, prior: bool) -> SegmentParameters:
         """The classes' colours, and with `prior` also alpha and beta. Negative labels are unknown."""

@@ -34,16 +34,19 @@ def bond_tables(levels: Table, model: str) -> Table:
     return np.array([np.where(lines, 0, one * other).sum(axis=2), lines.sum(axis=2)])
 
 
-def squared_steps(plane: NDArray[np.float32]) -> Weights:
+def squared_steps(plane: NDArray[np.float32], unit: float) -> Weights:
+    """Of the blurred plane. A `unit` of its own size keeps the squares within float32."""
     smooth = blurred(plane, 1)
+    smooth /= np.float32(unit)
     return [np.square(np.diff(smooth, axis=axis)) for axis in (1, 0)]
 
 
 def bilevel_weights(planes: Planes) -> Weights:
     """A line costs 1 where the picture has no edge, 0.25 on a strong edge, and in between on a weak one."""
-    steps = squared_steps(planes[0])
+    unit = float(np.ptp(planes)) or 1
+    steps = squared_steps(planes[0], unit)
     for plane in planes[1:]:
-        steps = [total + more for total, more in zip(steps, squared_steps(plane), strict=True)]
+        steps = [total + more for total, more in zip(steps, squared_steps(plane, unit), strict=True)]
     largest = max(step.max(initial=0) for step in steps) or 1
     nearness = (np.exp(step / largest / -(0.2**2)) for step in steps)
     return [np.where(near > 0.91, 1, np.maximum(near, 0.25)) for near in nearness]

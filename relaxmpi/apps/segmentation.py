@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from relaxmpi.apps.color_fields import ColorField, SegmentParameters, chosen_lin
 from relaxmpi.apps.colors import MAX_CLASSES, class_map, classes_among, picture, planes_of
 from relaxmpi.apps.shading import join_shading
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.shelf import Shelf
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, whole_piece
@@ -30,6 +32,7 @@ from relaxmpi.rules.trws import trws
 from relaxmpi.solvers.catalog import check_fit, find
 from relaxmpi.solvers.footprint import check_fits
 from relaxmpi.solvers.plan import Plan, carry_out
+from relaxmpi.solvers.resume import resume
 from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import checked
 from relaxmpi.solvers.trail import joined_measurements
@@ -169,6 +172,7 @@ def segment(
     keep_shading: do not join regions that only a gentle gradient separates, as the contrast model otherwise does.
     rule: "trws" (the contrast model's default), "anneal" (Gibbs sweeps, then ICM; the others'), or any other rule.
     The other options are those of `solve`, and apply to each labeling. `truth` adds the misclassification error.
+    With `checkpoint`, the same call again goes on with a run that was paused or killed.
     """
     world, init, truth = world_in(options), options.pop("init", None), options.pop("truth", None)
     with world.together():
@@ -200,7 +204,11 @@ def segment(
     estimation = _Estimation(field, stages, first, start, learns, learns and model == "contrast" and not keep_shading)
     if (preview := options.pop("preview", None)) is not None:
         options["preview"] = lambda first, _, settings: preview(first, *estimation.leading(settings))
-    result = solve(problem, Plan("segment", estimation), **options)
+    plan, folder = Plan("segment", estimation), options.get("checkpoint")
+    if isinstance(folder, str | PathLike) and world.on_root(Shelf(Path(folder)).request.exists):
+        result = resume(options.pop("checkpoint"), problem, rule=plan, **options)
+    else:
+        result = solve(problem, plan, **options)
     result.problem = field.problem(SegmentParameters.of(result.details["parameters"]))
     result.details["classes_used"] = int(np.count_nonzero(np.bincount(result.state.reshape(-1))))
     if truth is not None:

@@ -56,7 +56,7 @@ def join_shading(labels: Array, planes: Array) -> Array:
     while True:
         gaps = np.diff((totals[pairs, 1:] / totals[pairs, :1]), axis=1)[:, 0]
         along = (steps[:, 1:] * gaps).sum(axis=1) / steps[:, 0]
-        ratios = np.abs(along) / np.maximum(np.square(gaps).sum(axis=1), 1e-30)
+        ratios = np.abs(along) / np.maximum(np.square(gaps).sum(axis=1), 1e-300)
         soft = np.flatnonzero((ratios * shortest < 1) & (np.linalg.norm(gaps, axis=1) < _SHARE_OF_CONTRAST * contrast))
         if not len(soft):
             return np.asarray(classes[leaders][regions])

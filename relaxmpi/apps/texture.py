@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from typing import Any
 
@@ -26,22 +27,24 @@ from relaxmpi.solvers.solve import solve
 
 __all__ = ["texture", "texture_problem"]
 # Windows overlap, so neighbours repeat each other's evidence and each other's mistakes.
-_DOUBT, _TEMPER = 0.01, 0.1
-_DIAGONAL, _POTTS = 0.9999, 3.0  # for acyclic, and for rules that minimise the energy
+_DOUBT, _TEMPER = 0.01, 0.125
+_DIAGONAL, _POTTS = 0.999, 2.5  # for acyclic, and for rules that minimise the energy
 
 
-def texture_problem(image: Any, model: TextureModel) -> Problem:
+def texture_problem(image: Any, model: TextureModel, smoothness: float = 1.0) -> Problem:
     """Label k is `model.classes[k]`. Each rank classifies only its own block."""
     import xxhash
     from threadpoolctl import threadpool_limits
 
-    pixels = np.ascontiguousarray(picture(image))
+    if not (isinstance(smoothness, Real) and 0.05 <= float(smoothness) <= 100):
+        raise InputError(f"smoothness must be a number from 0.05 to 100, not {smoothness!r}")
+    pixels, temper = picture(image), _TEMPER / float(smoothness)
 
     def probabilities(block: Box) -> NDArray[np.float32]:
         rows = np.empty((*block_shape(block), len(model.classes)), np.float32)
         with threadpool_limits(1):
             for tile in tiles(pixels.shape, block):
-                softened = (model.probabilities(pixels, tile) + _DOUBT) ** _TEMPER
+                softened = (model.probabilities(pixels, tile) + _DOUBT) ** temper
                 shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(tile, block, strict=True)]
                 in_tile, in_block = (
                     tuple(
@@ -53,7 +56,8 @@ def texture_problem(image: Any, model: TextureModel) -> Problem:
                 rows[in_block] = np.moveaxis(softened / softened.sum(axis=0), 0, 2)[in_tile]
         return rows
 
-    token = " ".join(xxhash.xxh3_128_hexdigest(a.tobytes()) for a in (pixels, model.projections, model.offsets))
+    hashes = [xxhash.xxh3_128_hexdigest(array.tobytes()) for array in (pixels, model.projections, model.offsets)]
+    token = f"{hashes} {model.contrast} {temper}"
     initial = Source(probabilities, pixels.shape[:2], (len(model.classes),), np.dtype(np.float32), token=token)
     return Problem.from_probabilities(Lattice(initial.shape), initial, Potts(_POTTS), kind="ratio")
 
@@ -90,6 +94,7 @@ def texture(
     train: Any = None,
     *,
     model: TextureModel | str | PathLike[str] | None = None,
+    smoothness: float = 1.0,
     rule: Any = "acyclic",
     **options: Any,
 ) -> Result:
@@ -98,6 +103,7 @@ def texture(
     image: a path, or a grey or colour array.
     train: marks of the same size, 0 where unmarked and a class's value on its sample patches.
     model: instead, what `train_texture` returned, or the folder that it was saved in.
+    smoothness: divides the classifier's evidence. Lower it to keep regions under about 25 pixels wide.
     The other options are those of `solve`.
     """
     with world_in(options).together():
@@ -105,10 +111,10 @@ def texture(
     fitted = trained(pixels, train, model, options)
     with world_in(options).together():
         options |= _by_position(fitted, pixels.shape[:2], options.get("init"), options.get("truth"))
-        if chosen.name == "acyclic" and getattr(chosen, "function", None) is acyclic.function:
+        if getattr(chosen, "function", None) is acyclic.function:
             changed = {name: v for name, v in chosen.params.items() if repr(v) != repr(acyclic.params[name])}
             chosen = acyclic(**{"q": _DIAGONAL} | ({} if "trees" in changed else fitted.tuned) | changed)
-        problem = texture_problem(pixels, fitted)
+        problem = texture_problem(pixels, fitted, smoothness)
     result = solve(problem, chosen, **options)
     result = replace(result, details=result.details | {"classes": fitted.classes.tolist()})
     return with_own_labels(result, fitted.classes[result.pieces["labels"]().rows])

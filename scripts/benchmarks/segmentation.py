@@ -36,14 +36,14 @@ def acyclic():
     """
     image, marks, truth = large_mosaic()
     problem = rx.apps.texture_problem(image, rx.apps.train_texture(image, marks))
-    initial, rule = problem.unary, rx.rules.acyclic(q=0.9999)
+    initial, rule = problem.unary, rx.rules.acyclic(q=0.999)
 
     def solve():
         return rx.solve(problem.replace(graph=rx.Lattice(truth.shape), unary=initial), rule).labels
 
     problem = problem.replace(unary=initial)
     labels, ours = solve(), best_time(solve, 2)
-    costs = rx.Problem.from_costs(problem.graph, np.rint(-100 * np.log(initial)), rx.Potts(300))
+    costs = rx.Problem.from_costs(problem.graph, np.rint(-100 * np.log(initial)), rx.Potts(250))
     error, energy, cut = (labels != truth).mean(), costs.energy(labels), grid_cut(costs)()
     cut.set_labeling(initial.argmax(axis=2).astype(np.int32))
     theirs = moves = 0

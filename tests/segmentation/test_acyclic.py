@@ -73,6 +73,19 @@ def test_combination():
     assert rx.solve(problem, rule, max_rounds=1, init=first).state.tobytes() == second.state.tobytes()
 
 
+def test_steps_follow_the_parameters():
+    problem, rule = posed(rx.Lattice((4, 5)), np.random.default_rng(1).random((20, 3))), rx.rules.acyclic(q=0.6)
+    assert next(rx.steps(problem, rule)).state.tobytes() == once(problem, q=0.6).tobytes()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 6), (7, 1), (19, 23)])
+@pytest.mark.parametrize("name", LATTICE_TREES[:4])
+def test_a_tree_on_blocks_is_that_tree_as_a_graph(name, shape):
+    phi = np.random.default_rng(3).random((shape[0] * shape[1], 3))
+    alone = rx.Graph(lattice_tree(shape, name).edges, len(phi))
+    np.testing.assert_allclose(once(posed(rx.Lattice(shape), phi), trees=name), once(posed(alone, phi), trees=1))
+
+
 def test_weights_and_diagonals_belong_to_their_trees():
     problem = posed(rx.Lattice((4, 5)), np.random.default_rng(1).dirichlet(np.ones(3), 20))
     parts = once(problem, trees="stair", q=0.6), once(problem, trees="vcomb", q=0.9)

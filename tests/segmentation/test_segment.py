@@ -63,8 +63,17 @@ def test_units_and_channels_do_not_matter():
     grey = np.rint(255 * image[..., 1:].sum(axis=2) / 1.4).astype(np.uint8)
     expected = rx.apps.segment(grey, 3).labels
     assert rx.apps.misclassification(expected, truth // 2) < 0.5
-    for same in (np.dstack([grey] * 3 + [grey * 0]), grey * np.uint16(256), grey / 256):
+    for same in (np.dstack([grey] * 3 + [grey * 0]), grey * np.uint16(256), grey / 256, grey * 2.0**-90):
         np.testing.assert_array_equal(rx.apps.segment(same, 3).labels, expected)
+
+
+def test_a_paused_run_goes_on(tmp_path):
+    image = discs(0.1)[0]
+    with pytest.raises(rx.Paused):
+        rx.apps.segment(image, 5, checkpoint=tmp_path, wall_time=0)
+    resumed, unbroken = rx.apps.segment(image, 5, checkpoint=tmp_path), rx.apps.segment(image, 5)
+    np.testing.assert_array_equal(resumed.labels, unbroken.labels)
+    assert resumed.details["parameters"] == unbroken.details["parameters"]
 
 
 def test_shading_is_joined_but_a_blurred_spot_stays():

@@ -25,10 +25,9 @@ def test_outex():
     mosaics, truth = outex(data("texture"))
     errors = []
     for image in mosaics:
-        problem = rx.apps.texture_problem(image, model := rx.apps.train_texture(image, centre_marks(truth)))
-        found = rx.apps.texture(image, model=model).labels - 1
-        problem = problem.replace(unary=problem.unary)
-        others = problem.unary.argmax(axis=2), rx.solve(problem, "trws", max_rounds=64).labels
+        result = rx.apps.texture(image, centre_marks(truth))
+        found, problem = result.labels - 1, result.problem.replace(unary=result.problem.unary)
+        others = problem.unary.argmax(axis=2), rx.solve(problem, "trws", max_rounds=48).labels
         combined, alone, by_trws = (100 * (labels != truth).mean() for labels in (found, *others))
         assert combined <= alone / 2 and abs(combined - by_trws) < 1
         errors.append(combined)
@@ -44,6 +43,13 @@ def test_features_do_not_depend_on_the_tile():
 def test_colour_alone_tells_classes_apart():
     image = np.dstack([pictures.grass()[:120, :150]] * 3) / 255 + 0.05 * TRUTH[..., None] * [1, 0, -1]
     assert (rx.apps.texture(image, MARKS).labels != VALUES[TRUTH]).mean() < 0.02
+
+
+def test_less_smoothness_keeps_narrow_regions():
+    model, stripe = rx.apps.train_texture(mosaic(), MARKS), abs(COLUMNS - 75) < 8
+    image = np.where(stripe, pictures.brick()[:120, :150], pictures.grass()[:120, :150])
+    found = [(rx.apps.texture(image, model=model, smoothness=s).labels[stripe] == 7).mean() for s in (0.25, 4)]
+    assert found[0] > 0.3 and found[1] == 0
 
 
 def test_flat_and_tiny_pictures():

@@ -71,7 +71,8 @@ def test_a_solve_can_tune_itself_on_some_known_labels():
 
 @pytest.mark.parametrize("scheme", ["hybrid", "grid"])
 def test_folds_are_tuned_without_the_problems_that_rate_them(scheme):
-    found = rx.cross_validate_acyclic(SMALL, TRUTHS, folds=2, scheme=scheme, rule=PAIR, max_rounds=2)
+    rule = PAIR if scheme == "hybrid" else PAIR(trees=1)
+    found = rx.cross_validate_acyclic(SMALL, TRUTHS, folds=2, scheme=scheme, rule=rule, max_rounds=2)
     assert [fold.held_out for fold in found.folds] == [[0, 1], [2]]
     for fold, others in zip(found.folds, ([2], [0, 1]), strict=True):
         assert fold.error == pytest.approx(wrong(fold.tuning.rule, fold.held_out))

@@ -25,6 +25,7 @@ def texture(
     save_model: Annotated[
         Path | None, Option(metavar="DIR", help="Save the model here too, besides DIR/model.")
     ] = None,
+    smoothness: Annotated[float, Option(help="Lower it to keep narrow regions; raise it to drop specks.")] = 1.0,
 ) -> None:
     """Segment a picture by texture, from a few marked patches.
 
@@ -40,7 +41,7 @@ def texture(
             raise rx.InputError("give either --train or --model")
         pixels = picture(image)
     fitted = trained(pixels, train, model, job.options)
-    result = rx.apps.texture(pixels, model=fitted, **job.options)
+    result = rx.apps.texture(pixels, model=fitted, smoothness=smoothness, **job.options)
     if "tuning" in result.details:
         fitted = replace(fitted, tuned={name: result.options["params"][name] for name in ("q", "weights", "trees")})
     job.world.on_root(lambda: fitted.save(job.out / "model"))

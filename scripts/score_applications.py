@@ -75,9 +75,6 @@ def edges():
         settings = itertools.product((1, 1.5, 2, 3), (0.6, 0.9, 1.2, 1.6, 2))
         lines = [[canny(i, sigma, high / 2, high, mode="nearest") for i in images] for sigma, high in settings]
         scores[f"noise {noise}, Canny"] = max(map(f_measure, lines))
-        # The truth holds the pixels on both sides of a border, and Canny marks one.
-        wide = ([ndimage.binary_dilation(one, cross) for one in found] for found in lines)
-        scores[f"noise {noise}, Canny widened"] = max(map(f_measure, wide))
     return scores, round(scores["noise 0.3, edges"], 3) >= 0.923 and round(scores["noise 0.4, edges"], 3) >= 0.838
 
 

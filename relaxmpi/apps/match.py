@@ -19,6 +19,7 @@ from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.result import Result
+from relaxmpi.parallel.world import World
 
 __all__ = ["match"]
 MAX_ITEMS = 20_000
@@ -27,7 +28,7 @@ _ALONG = 0.3  # how much a miss along a segment counts, since its ends are seldo
 _DOUBTFUL = (-3.0, 5.0)  # the evidence that unrelated sets of a few items reach
 
 
-def coordinates(given: Any, what: str) -> NDArray[np.float64]:
+def _coordinates(given: Any, what: str) -> NDArray[np.float64]:
     """(n, 2) or (n, 4), from an array or a file."""
     what = str(given) if isinstance(given, str | PathLike) else what
     array = real_array(read_items(given) if isinstance(given, str | PathLike) else given, what)
@@ -129,6 +130,37 @@ def _prepared(
     }
 
 
+class Matching:
+    """Collective. The arguments are those of `match`."""
+
+    def __init__(self, world: World, model: Any, scene: Any, tolerance: float | None, unique: bool) -> None:
+        with world.together():
+            self.model, self.scene = model, scene = _coordinates(model, "model"), _coordinates(scene, "scene")
+            kinds = ["points" if rows.shape[1] == 2 else "segments" for rows in (model, scene)]
+            if kinds[0] != kinds[1]:
+                raise InputError(f"the model holds {kinds[0]}, but the scene holds {kinds[1]}")
+            if np.unique(model, axis=0).size < 6:
+                raise InputError("a model needs 3 different points or 2 segments: fewer would fit anywhere")
+            if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+                raise InputError(f"tolerance must be a number above 0, not {tolerance!r}")
+        self.unique = unique
+        self.terms, self.details = world.on_root(lambda: _prepared(model, scene, tolerance, unique))
+
+    def solve(self, **options: Any) -> Result:
+        terms = self.terms
+        result = match_graph(
+            Graph(terms.edges, len(self.scene)),
+            terms.initial,
+            terms.compatibility,
+            candidates=terms.candidates,
+            unique=self.unique,
+            priority=terms.priority,
+            **{"rule": "sum", **options},
+        )
+        result.details |= self.details
+        return result
+
+
 def match(model: Any, scene: Any, *, tolerance: float | None = None, unique: bool = True, **options: Any) -> Result:
     """Find a model's points (n, 2) or segments (n, 4) in a scene, turned, scaled, moved and somewhat bent.
 
@@ -140,25 +172,4 @@ def match(model: Any, scene: Any, *, tolerance: float | None = None, unique: boo
 
     The other options are `solve`'s. Under mpirun, every rank calls this and gets all the labels.
     """
-    world = world_in(options)
-    with world.together():
-        model, scene = coordinates(model, "model"), coordinates(scene, "scene")
-        kinds = ["points" if rows.shape[1] == 2 else "segments" for rows in (model, scene)]
-        if kinds[0] != kinds[1]:
-            raise InputError(f"the model holds {kinds[0]}, but the scene holds {kinds[1]}")
-        if np.unique(model, axis=0).size < 6:
-            raise InputError("a model needs 3 different points or 2 segments: fewer would fit anywhere")
-        if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
-            raise InputError(f"tolerance must be a number above 0, not {tolerance!r}")
-    terms, details = world.on_root(lambda: _prepared(model, scene, tolerance, unique))
-    result = match_graph(
-        Graph(terms.edges, len(scene)),
-        terms.initial,
-        terms.compatibility,
-        candidates=terms.candidates,
-        unique=unique,
-        priority=terms.priority,
-        **{"rule": "sum", **options},
-    )
-    result.details |= details
-    return result
+    return Matching(world_in(options), model, scene, tolerance, unique).solve(**options)

@@ -112,6 +112,9 @@ class Scores:
         if survey.distinct is not None:
             if len(survey.distinct) <= FEW_VALUES or self.coloured or layer.raster.palette is not None:
                 return "labels"
+            top = 255 if survey.high <= 255 else 65535
+            if survey.low >= 0 and sum(0.75 * top < value <= top for value in survey.distinct) >= FEW_VALUES // 4:
+                return "scores"  # classes are numbered from the bottom of a type's range
             raise InputError(
                 f"{self.name} holds {len(survey.distinct)} different whole numbers: give --kind labels if they are"
                 " classes, or --kind scores if they are the scores of a foreground"

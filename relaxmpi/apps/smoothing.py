@@ -220,8 +220,13 @@ class Smoothing:
     def solve(self, **options: Any) -> Result:
         with self.world.together():
             options = in_label_numbers(options, self.values)
-        result = solve(self.problem(), **{"rule": SMOOTHER, "measure_every": 4, **options})
-        if "rule" not in options and result.stop_reason != "optimal":  # the boost leaves the bound too loose to tell
+        # A modelled machine cannot sweep, and the rules of other schedules are chosen by `solve`.
+        usual = not any(options.get(name) for name in ("rule", "hardware")) and options.get("schedule") in (
+            None,
+            "sweep",
+        )
+        result = solve(self.problem(), **({"rule": SMOOTHER, "measure_every": 4} if usual else {}) | options)
+        if usual and result.stop_reason != "optimal":  # the boost leaves the bound too loose to tell
             history = {name: column for name, column in result.history.items() if name != "lower_bound"}
             result = replace(result, lower_bound=None, history=history)
         piece, missing = result.pieces["labels"](), self.scores.missing

@@ -13,18 +13,23 @@ from relaxmpi.apps.scores import Scores
 # Fitted to fields with a known truth: regions 3 to 30 pixels wide under light to heavy noise, and land cover.
 _GAIN, _MOST = 0.33, 1.2
 _UNSEEN_PERSISTENCE = 0.75  # where the sample shows one class only
+_LAGS = (8, 4, 2, 1)
 _ENOUGH = 10  # pixels, for a class to count
 
 
-def _persistence(agreeing: Sequence[int], pairs: Sequence[int], chance: float) -> float:
+def _persistence(agreeing: dict[int, int], pairs: dict[int, int], chance: float) -> float:
     """The correlation between the true classes of neighbours.
 
-    Noise scales down the agreement of the classifier's labels at distances 1 and 2 alike, so their ratio is free of it.
+    Noise scales down the agreement of the classifier's labels at all distances beyond its own grain alike, so the
+    ratio at two such distances is free of it.
     """
-    if chance > 1 - 1e-4 or not pairs[1]:
+    if chance > 1 - 1e-4 or not (pairs[1] and pairs[2]):
         return _UNSEEN_PERSISTENCE
-    near, far = ((count / total - chance) / (1 - chance) for count, total in zip(agreeing, pairs, strict=True))
-    return 0.0 if near < 3 / math.sqrt(pairs[0]) else min(max(far / near, 0.3), 0.99)
+    above = {lag: (agreeing[lag] / pairs[lag] - chance) / (1 - chance) for lag in pairs if pairs[lag]}
+    if above[1] < 3 / math.sqrt(pairs[1]):
+        return 0.0
+    coarse = above.get(8, 0) > 0 and above.get(4, 0) > 12 / math.sqrt(pairs[8])
+    return min(max(above[2] / above[1], (above[8] / above[4]) ** 0.25 if coarse else 0, 0.3), 0.99)
 
 
 def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
@@ -32,7 +37,8 @@ def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
     m = len(scores.classes)
     if m < 2:
         return 0.0
-    agreeing, pairs, seen, counts, leads, spreads = [0, 0], [0, 0], *np.zeros((4, m))
+    agreeing, pairs = dict.fromkeys(_LAGS, 0), dict.fromkeys(_LAGS, 0)
+    seen, counts, leads, spreads = np.zeros((4, m))
     for box in sample_boxes(scores.layer.shape):
         costs, present = scores.costs(box), scores.present(box)
         labels, best, second = np.zeros(present.shape, np.int16), costs[0], np.float32(np.inf)
@@ -43,11 +49,11 @@ def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
         backed = np.zeros_like(present)
         for axis in axes:
             line, valid = np.moveaxis(labels, axis, 0), np.moveaxis(present, axis, 0)
-            for lag in (2, 1):
+            for lag in _LAGS:
                 both = valid[lag:] & valid[:-lag]
                 same = both & (line[lag:] == line[:-lag])
-                pairs[lag - 1] += np.count_nonzero(both)
-                agreeing[lag - 1] += np.count_nonzero(same)
+                pairs[lag] += np.count_nonzero(both)
+                agreeing[lag] += np.count_nonzero(same)
             np.moveaxis(backed, axis, 0)[1:] |= same
         seen += np.bincount(labels[present], minlength=m)
         for total, values in ((counts, None), (leads, second - best), (spreads, (costs - best).sum(axis=0) / (m - 1))):

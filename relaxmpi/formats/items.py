@@ -56,7 +56,8 @@ def _numeric_columns(rows: list[Row]) -> list[int]:
 
 
 def _table(text: str) -> NDArray[np.float64]:
-    rows = list(rows_of(text, delimiter_of(text)))
+    delimiter = delimiter_of(text)
+    rows = list(rows_of(text, delimiter))
     start = next((p for p, (_, cells) in enumerate(rows) if _is_data(cells) or _titled_columns(cells)), None)
     if start is None:
         raise Fault("there are no rows of coordinates in it")
@@ -64,6 +65,8 @@ def _table(text: str) -> NDArray[np.float64]:
     above, rows = rows[: start + bool(columns)], rows[start + bool(columns) :]
     titles = above[-1][1] if above else []
     rows = [row for row in rows if row[1] != titles]  # files that were joined
+    if columns and rows and not any(re.search("[0-9]", cell) or MISSING.fullmatch(cell) for cell in rows[0][1]):
+        rows = rows[1:]  # units
     if not rows:
         raise Fault("there are no rows of coordinates in it")
     if len(titles) == 1 and NUMBER.fullmatch(titles[0]):
@@ -75,7 +78,12 @@ def _table(text: str) -> NDArray[np.float64]:
     for line, cells in rows:
         if not max(columns) < len(cells) <= width:
             raise Fault(f"expected {width} values, not the {len(cells)} of {quoted(' '.join(cells))}", line)
-    return np.array([[number_in(cells[place], line, "coordinate") for place in columns] for line, cells in rows])
+    written = [(line, cells[place]) for line, cells in rows for place in columns]
+    # 7,125 alone may be thousands, but not between semicolons or beside 12,75.
+    plain = delimiter == ";" or any(re.search(",([0-9]{1,2}|[0-9]{4,})$", cell) for _, cell in written)
+    if plain and not any("." in cell for _, cell in written):
+        written = [(line, cell.replace(",", ".")) for line, cell in written]
+    return np.reshape([number_in(cell, line, "coordinate") for line, cell in written], (len(rows), -1))
 
 
 def read_items(path: str | PathLike[str]) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable
 from os import PathLike
 
@@ -48,7 +49,7 @@ def _layout(rows: list[Row], nodes: _Nodes) -> tuple[int, int, int]:
     filled = [place for place in range(width) if any(cells[place : place + 1] > [""] for _, cells in rows[1:] or rows)]
     if len(filled) != 2:
         hint = "quote names that hold spaces, or title two columns node and label" if filled[2:] else "give both"
-        raise Fault(f"each row needs a node and its label, but there are {len(filled)} columns: {hint}")
+        raise Fault(f"each row needs a node and its label, but there are {len(filled)} columns with values: {hint}")
     node, label = filled
     later = {cells[label] for _, cells in rows[_TITLE_ROWS:] if len(cells) > label}
     for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
@@ -59,6 +60,16 @@ def _layout(rows: list[Row], nodes: _Nodes) -> tuple[int, int, int]:
         if len(cells) == width and place + 1 < len(rows) and len(rows[place + 1][1]) >= width:
             return place + 1, node, label
     return 0, node, label
+
+
+def _classes(uses: Counter[str]) -> dict[str, Hashable]:
+    """Red, RED and "red." are one class, spelled in the commonest way. Short codes such as a and A stay apart."""
+    usual: dict[str, str] = {}
+    spelled = [
+        usual.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip(".") if len(word) > 2 else word, word)
+        for word, _ in uses.most_common()
+    ]
+    return dict(zip((word for word, _ in uses.most_common()), natural_names(spelled), strict=True))
 
 
 def _labels(text: str, graph: Graph) -> dict[Hashable, Hashable]:
@@ -82,8 +93,7 @@ def _labels(text: str, graph: Graph) -> dict[Hashable, Hashable]:
             raise Fault("a label runs over several lines: a quote may be left open", line)
         if label and label != "?" and not (MISSING.fullmatch(label) and label.lower() != "none"):
             found.append((line, node, label))
-    words = list({label: None for _, _, label in found})
-    classes, known = dict(zip(words, natural_names(words), strict=True)), dict[Hashable, Hashable]()
+    classes, known = _classes(Counter(label for _, _, label in found)), dict[Hashable, Hashable]()
     for line, node, label in found:
         if known.setdefault(node, classes[label]) != classes[label]:
             raise Fault(f"node {node!r} has two labels, {known[node]!r} and {classes[label]!r}", line)

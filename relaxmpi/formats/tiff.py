@@ -107,7 +107,7 @@ def open_tiff(path: Path) -> Raster:
     with _opened(path) as file:
         series = file.series[0]
         key = series.keyframe
-        if len(file.series) > 1 and all(other.shape == series.shape for other in file.series):
+        if len(file.series) > 1 and all((s.shape, s.dtype) == (series.shape, series.dtype) for s in file.series):
             values, axes = _appended(path, file.series), "?" + series.axes
         elif series.dataoffset is not None and not series.is_multifile:
             stored = np.dtype(series.dtype).newbyteorder(file.byteorder)

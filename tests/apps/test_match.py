@@ -94,7 +94,7 @@ def test_house(clutter, least):
     "text",
     [
         " 1.5e+000  2\r\n 3  -4\r\n 5 6\r\n",
-        "Marks\n\nName;Y (px);X (px)\nnose;2;1,5\near;-4;3\neye;6;5\n",
+        "Marks\n\nName;Y (px);X (px)\n-;px;px\nnose;2;1,500\near;-4;3\neye;6;5\n",
         "1,1.5,2\n2,3,-4\n3,5,6",
         "3\n1.5 2\n3 -4\n5 6\n",
     ],

@@ -36,6 +36,12 @@ def test_every_kind_of_input_beats_a_majority_filter(given):
     assert errors(rx.apps.smooth(given).labels) < errors(np.argmax(votes, axis=0)) < errors(NOISY) / 2
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_one_channel_of_scores_is_a_foreground(dtype):
+    labels = rx.apps.smooth((SHARES[..., 1] * np.iinfo(dtype).max).astype(dtype)).labels
+    assert (labels == (TRUTH == 1)).mean() > 0.95
+
+
 def test_the_energy_is_the_stated_one_and_is_least():
     shares, guide = SHARES[20:23, 30:33], np.zeros((3, 3))
     result = rx.apps.smooth(shares, axes="YXC", strength=0.7, spacing=(2, 1), guide=guide, rule="exact")
@@ -99,7 +105,7 @@ def test_spacing_comes_from_the_file_and_spares_a_thick_slice(tmp_path):
     [
         (RNG.normal(size=(6, 6, 6)), {"kind": "logits", "axes": "YX"}, "one of Z, Y, X, C for each axis"),
         (RNG.normal(size=(4, 40, 40, 4)), {}, "ambiguous shape .* --axes ZYXC or --axes CZYX"),
-        (RNG.integers(0, 200, SHAPE), {}, "--kind labels .* --kind scores"),
+        (RNG.integers(0, 150, SHAPE), {}, "--kind labels .* --kind scores"),
         (SHARES * np.nan, {"axes": "YXC"}, "every pixel is masked"),
         (SHARES, {"guide": np.zeros((5, 5))}, r"guide has shape \(5, 5\)"),
         (SHARES, {"known": np.full(SHAPE, 9)}, r"known\[0, 0\] is 9"),

@@ -77,7 +77,7 @@ def test_weights_decide(heavy):
     "text",
     [
         "1 red\n2 blue\n3 red\n",
-        "\ufeffMy survey\r\n\r\nPerson;Team\r\n1;red\r\n2;blue\r\n;\r\n3;red\r\n4;NA\r\n",
+        "\ufeffMy survey\r\n\r\nPerson;Team\r\n1;red\r\n2;blue\r\n;\r\n3;Red\r\n4;NA\r\n",
         ",Class,Node ID,note\n0,red,1.0,x\n1,blue,2.0,\n2,red,3.0,\n3,,4.0,y\n",
         "# known\n1\tred\n2\tblue\n3\tred\n1\tred",
     ],

@@ -29,6 +29,7 @@ def _draw(path: Path, rows: Any, labels: Any) -> None:
     low, high = ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
     ends = _SIDE / 2 + (ends - (low + high) / 2) * (0.86 * _SIDE / ((high - low).max() or 1))
     radius, colors = int(np.clip(200 / np.sqrt(len(rows)), 2, 10)), class_colors(10).tolist()
+    numbered = _NUMBERED if labels.max() < _NUMBERED else 0
     image = Image.new("RGB", (_SIDE, _SIDE), "white")
     pen = ImageDraw.Draw(image)
     for item, label in zip(ends, labels.tolist(), strict=True):
@@ -37,7 +38,7 @@ def _draw(path: Path, rows: Any, labels: Any) -> None:
             pen.line(item.reshape(-1).tolist(), color, radius)
         else:
             pen.ellipse([x - radius, y - radius, x + radius, y + radius], color)
-        if label >= 0 and labels.max() < _NUMBERED:
+        if 0 <= label < numbered:
             pen.text((x + radius + 2, y + 2), str(label), (40, 44, 52), font_size=28)
     write_image(path, np.asarray(image.reduce(2)))
 
@@ -60,18 +61,22 @@ def match(
     """
     import numpy as np
 
-    import relaxmpi as rx
-    from relaxmpi.apps.match import coordinates
+    from relaxmpi.apps.match import Matching
     from relaxmpi.model.sheets import write_csv
+    from relaxmpi.parallel.world import World
 
     protect_inputs(job, (model, scene), "labels.csv")
-    with job.world.together():
-        shape, seen = coordinates(model, "model"), coordinates(scene, "scene")
-    result = rx.apps.match(shape, seen, tolerance=tolerance, unique=unique, **job.options)
+    matching = Matching(job.world, model, scene, tolerance, unique)
+    result = matching.solve(**job.options)
+    result.details["rounds_caption"] = "The scene, in a replay of the first rounds of the default rule."
 
     def extras(folder: Path) -> None:
         write_csv(folder / "labels.csv", ("scene", "model"), enumerate(result.labels.tolist()))
-        _draw(folder / "input.png", shape, np.arange(len(shape)))
-        _draw(folder / "answer.png", seen, result.labels)
+        _draw(folder / "input.png", matching.model, np.arange(len(matching.model)))
+        _draw(folder / "answer.png", matching.scene, result.labels)
+        (folder / "rounds").mkdir(exist_ok=True)
+        for number in (0, 1, 4, 16):
+            early = matching.solve(max_rounds=number, tol=None, comm=World())
+            _draw(folder / "rounds" / f"{number:04}.png", matching.scene, early.labels)
 
     job.finish(result, extras)

@@ -44,7 +44,7 @@ def _path_counts(
     single = eye_array(m, format="csr")
     ends = [single[classes] for classes in known[edges[direct].T]]
     middle = edges[inner]
-    legs = [
+    legs: list[tuple[Any, ...]] = [
         (*ends, weights[direct]),
         (*heard, degrees),
         (heard[0][middle.reshape(-1)], heard[1][middle[:, ::-1].reshape(-1)], weights[inner].repeat(2)),
@@ -83,7 +83,7 @@ def learn_affinity(
 ) -> tuple[Table, int]:
     """The joint distribution of the classes at the two ends of an edge, and how many paths it rests on."""
     counts, m = _path_counts(edges, weights, degrees, known), int(known.max()) + 1
-    shares = sum(counts).sum(axis=1) + 1
+    shares = np.sum(counts, axis=(0, 2)) + 1
     shares /= shares.sum()
 
     def plain(alike: float) -> Table:

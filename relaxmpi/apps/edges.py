@@ -59,7 +59,7 @@ def _responses(padded: Planes) -> Planes:
         return np.concatenate(sums) / np.float32(3)
     # Two colours of one brightness also make an edge, so brightness gives only the sign.
     signs = [sum(np.float32(share) * plane for share, plane in zip(_LUMINANCE, s, strict=True)) for s in sums]
-    return np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs)
+    return np.asarray(np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs))
 
 
 def _highest_nearby(values: Planes) -> Planes:
@@ -95,7 +95,7 @@ class _Picture:
         from scipy.ndimage import gaussian_filter, minimum_filter
 
         parts = [self.around(box, 1 + _REACH) for box in sample_boxes(self.pixels.shape[:2])]
-        inner = (..., *[slice(_REACH, -_REACH)] * 2)
+        inner: Any = (..., *[slice(_REACH, -_REACH)] * 2)
         # Second differences both ways cancel straight edges and shading, and multiply white noise by 6.
         rough = [np.diff(np.diff(part[inner], 2, axis=1), 2, axis=2) for part in parts]
         sizes = np.abs(np.concatenate([r.reshape(len(r), -1) for r in rough], axis=1))

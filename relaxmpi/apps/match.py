@@ -99,8 +99,8 @@ def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -
     initial = np.where(misses < reach, np.exp(-np.square(3 * np.minimum(misses / reach, 1))), 0)
     apart = np.square(apart) + np.square(turns[first])[:, :, None] + np.square(turns[second])[:, None, :]
     compatibility = 1 / (1 + apart / tolerance**2 * 7 / 3)  # that of NIL, 0.3, at the tolerance
-    if unique:
-        compatibility *= candidates[first][:, :, None] != candidates[second][:, None, :]
+    if unique:  # not 0, so that the energy stays finite while rivals remain
+        compatibility[candidates[first][:, :, None] == candidates[second][:, None, :]] = 1e-3
     priority = -np.hypot(np.abs(shifts - bend[:, None]), turns)
     return _Terms(edges, candidates, initial, priority, compatibility.astype(np.float32), tolerance)
 
@@ -111,7 +111,7 @@ def _prepared(
     (shape, origin, unit), (seen, center, size) = _centered(model), _centered(scene)
     pose, evidence = find_pose(shape, seen) if scene.size >= 6 else (None, -math.inf)
     if pose is None or evidence < _DOUBTFUL[0]:
-        nothing = np.zeros((len(scene), 1), np.int64)
+        nothing: Any = np.zeros((len(scene), 1), np.int64)
         terms = _Terms(
             np.zeros((0, 2), np.int64), nothing, nothing * 0.0, nothing * 0.0, np.zeros((1, 1), np.float32), 0.0
         )

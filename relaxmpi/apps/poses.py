@@ -69,7 +69,7 @@ class Items:
         turned = [Items(self.middles, -self.arms).features] if self.arms.any() else []
         return KDTree(np.concatenate([self.features, *turned]))
 
-    def closest(self, others: Items, count: int = 1) -> tuple[Reals, Ids, Complex]:
+    def closest(self, others: Items, count: int = 1) -> tuple[Any, Any, Any]:
         """For each of the others, `count` of these: the squared distance, the index, and the arm, either way round."""
         distances, ids = self._tree.query(others.features, range(1, min(count, self._tree.n) + 1))
         turned, ids = np.divmod(ids, len(self))

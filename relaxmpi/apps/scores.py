@@ -51,9 +51,10 @@ class Scores:
             survey, gaps = self._survey(mask, world)
         survey = world.reduce(survey, _Survey.__add__)
         gaps = [gap for part in world.allgather(gaps) for gap in part]
-        self.missing = np.zeros(layer.shape, np.bool_) if gaps else None
-        for slab, bits in gaps if self.missing is not None else ():
-            self.missing[slab].flat = np.unpackbits(bits)  # type: ignore[index]
+        missing = np.zeros(layer.shape, np.bool_)
+        for slab, bits in gaps:
+            missing[slab] = np.unpackbits(bits, count=missing[slab].size).reshape(block_shape(slab))
+        self.missing = missing if gaps else None
         with world.together():
             if survey.low > survey.high:
                 raise InputError(f"{self.name}: every pixel is masked or holds no data")
@@ -170,7 +171,7 @@ class Scores:
                 np.fmax(shares, 0, out=shares)
                 shares /= np.maximum(reduce(np.add, shares), 1e-37)  # in one order, whatever the box
             shares += FLOOR
-            costs = np.negative(np.log(shares, out=shares), out=shares)
+            costs: NDArray[np.float32] = np.negative(np.log(shares, out=shares), out=shares)
         if self.missing is not None:
             costs[:, self.missing[box]] = 0
         return costs

@@ -42,7 +42,7 @@ def _graph_and_weights(data: Any) -> tuple[Graph, Any]:
         graph, matrix = Graph.from_scipy(data), data.tocsr()
         return graph, np.ravel(matrix.maximum(matrix.T)[*graph.edges().T]) if graph.num_edges else None
     ids = {name: place for place, name in enumerate(data.nodes)}
-    ends, weights = [], []
+    ends, weights = list[int](), []
     for first, second, weight in data.edges(data="weight", default=1):
         if first != second:
             ends += ids[first], ids[second]

@@ -154,7 +154,7 @@ class Smoothing:
         ]
         totals = sum(np.nansum(part, axis=1) for part in squares)
         count = sum(np.count_nonzero(~np.isnan(part[0])) for part in squares)
-        varying = np.count_nonzero(totals)
+        varying = int(np.count_nonzero(totals))
         return np.asarray(np.sqrt(count / (2 * max(varying, 1)) / np.where(totals, totals, np.inf)), np.float32)
 
     def _weights(self, direction: int, box: Box) -> NDArray[np.float32]:
@@ -225,7 +225,8 @@ class Smoothing:
             None,
             "sweep",
         )
-        result = solve(self.problem(), **({"rule": SMOOTHER, "measure_every": 4} if usual else {}) | options)
+        defaults: dict[str, Any] = {"rule": SMOOTHER, "measure_every": 4} if usual else {}
+        result = solve(self.problem(), **defaults | options)
         if usual and result.stop_reason != "optimal":  # the boost leaves the bound too loose to tell
             history = {name: column for name, column in result.history.items() if name != "lower_bound"}
             result = replace(result, lower_bound=None, history=history)

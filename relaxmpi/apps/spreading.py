@@ -143,7 +143,7 @@ class _Network:
             self.classes, self.known = _known_labels(graph, known)
             self.weights, ends = _edge_weights(graph, weights), graph.edges()
             strengths = np.ones(graph.num_edges, np.float32) if self.weights is None else self.weights
-            self.degrees = sum(np.bincount(side, self.weights, graph.num_nodes) for side in ends.T).astype(np.float32)
+            self.degrees = np.add(*(np.bincount(side, self.weights, graph.num_nodes) for side in ends.T), dtype="f4")
             scale = 1 / np.sqrt(np.where(self.degrees > 0, self.degrees, np.float32(1)))
             self.balanced_weights = strengths * scale[ends[:, 0]] * scale[ends[:, 1]]
         self.held = _held_back(self.known)
@@ -225,7 +225,7 @@ def _shares(known: NDArray[np.int16]) -> NDArray[np.float64]:
 
 def _reach_the_rest(planes: Planes, table: NDArray[Any], ends: NDArray[np.int64], weights: NDArray[Any]) -> None:
     """Nodes that the rounds did not reach take the evidence of the nearest that they did."""
-    reached = planes.any(axis=0)
+    reached = np.asarray(planes.any(axis=0))
     ends = ends[np.flatnonzero(~(reached[ends[:, 0]] & reached[ends[:, 1]]) & (weights > 0))]
     if (front := ends[reached[ends]]).size:
         from scipy.sparse import csr_array

@@ -52,8 +52,8 @@ def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
             for lag in _LAGS:
                 both = valid[lag:] & valid[:-lag]
                 same = both & (line[lag:] == line[:-lag])
-                pairs[lag] += np.count_nonzero(both)
-                agreeing[lag] += np.count_nonzero(same)
+                pairs[lag] += int(np.count_nonzero(both))
+                agreeing[lag] += int(np.count_nonzero(same))
             np.moveaxis(backed, axis, 0)[1:] |= same
         seen += np.bincount(labels[present], minlength=m)
         for total, values in ((counts, None), (leads, second - best), (spreads, (costs - best).sum(axis=0) / (m - 1))):

@@ -99,4 +99,5 @@ def write_image(
     picture = Image.fromarray(np.ascontiguousarray(pixels))
     if palette is not None:
         picture.putpalette(palette.tobytes())
-    picture.save(path, compress_level=1, **({} if clear is None else {"transparency": clear}))
+    options: dict[str, Any] = {} if clear is None else {"transparency": clear}
+    picture.save(path, compress_level=1, **options)

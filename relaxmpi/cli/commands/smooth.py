@@ -87,8 +87,8 @@ def smooth(
 
     protect_inputs(job, (data, known, guide, mask), "labels.tif", "labels.png", "labels.csv")
     with job.world.together():
-        of_field = {"strength": strength, "guide": guide, "mask": mask, "kind": kind, "axes": axes, "nodata": nodata}
-        of_field |= {
+        of_field: dict[str, Any] = {
+            **{"strength": strength, "guide": guide, "mask": mask, "kind": kind, "axes": axes, "nodata": nodata},
             "spacing": _listed("spacing", spacing, float, "2.5,1,1"),
             "window": _listed("window", window, _span, "0:500,200:700"),
             "classes": _listed("classes", classes, int, "10,20,30"),

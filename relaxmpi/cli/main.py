@@ -34,14 +34,19 @@ def _overview(
     """Label graphs as a machine of cooperating processors would. Start with: relaxmpi demo"""
 
 
+def _listed() -> None:
+    """Stands for a command in the list of them, which needs none of its options."""
+
+
 def application(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
     app.info.context_settings = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
     app.callback()(_overview)
-    for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
+    named = next((word for word in arguments if not word.startswith("-")), None)
+    for name in [named] if named in COMMANDS else COMMANDS:
         command = getattr(import_module(f"relaxmpi.cli.commands.{name}"), name)
         text = (inspect.getdoc(command) or "").replace("\n\nExample", "\n\n\b\nExample")  # unwrapped, to be pasted
-        app.command(name, help=text, short_help=text.partition("\n")[0])(command)
+        app.command(name, help=text, short_help=text.partition("\n")[0])(command if name == named else _listed)
     return app
 
 

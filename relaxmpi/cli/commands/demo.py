@@ -33,7 +33,7 @@ def demo(job: Job) -> None:
     with job.world.together():
         problem, left, truth = demo_stereo()
     rule = "auto" if job.flags.hardware else "trws"  # which sweeps, as an array of processors cannot
-    result = solve(problem, **{"rule": rule} | job.options | {"gather": True})
+    result = solve(problem, **{"rule": rule, **job.options, "gather": True})
     errors = np.abs(result.labels - truth)[np.isfinite(truth)]
     result.details |= {
         "mean_error_in_pixels": float(errors.mean()),

@@ -25,18 +25,19 @@ TRUST = "trust"  # an optional argument: for each lattice direction, the weight 
 
 
 def separations(pair: Pair) -> np.ndarray | None:
-    """For one table that favours agreement, what each pair of labels loses by differing. No label's own bias counts."""
+    """For tables that all favour agreement, what each pair of labels loses by differing. No label's own bias counts."""
     if pair.scope == "band":
         distances = pair.values[0] - pair.values
         return distances if (distances[1:] > 0).all() else None
-    if pair.scope != "shared" or pair.values.shape[-1] == 1:
+    if pair.scope == "edge" or pair.values.shape[-1] == 1 or not len(pair.values):
         return None
-    table = pair.values[0].astype(np.float64) + pair.backward()[0].T
-    distances = (table.diagonal()[:, None] + table.diagonal()) - (table + table.T)
-    return distances if np.count_nonzero(distances > 0) == len(table) * (len(table) - 1) else None
+    tables = pair.values.astype(np.float64) + pair.backward().swapaxes(1, 2)
+    own = tables.diagonal(0, 1, 2)
+    distances = (own[:, :, None] + own[:, None, :]) - (tables + tables.swapaxes(1, 2))
+    return distances.mean(axis=0) if np.count_nonzero(distances > 0) == tables.size - own.size else None
 
 
-def _standardized(terms: Terms) -> Terms:
+def standardized(terms: Terms) -> Terms:
     """Tables from -1 to 1, so that the rule's pace does not depend on how they were scaled or estimated."""
     pair, distances = terms.pair, separations(terms.pair)
     if distances is not None:
@@ -44,7 +45,7 @@ def _standardized(terms: Terms) -> Terms:
         nearest = np.where(distances > 0, distances, np.inf).min(axis=-1)
         far = distances.max() if pair.scope == "band" else np.median(nearest)
         values = np.maximum(1 - 2 * distances / far, -1)
-        return replace(terms, pair=Pair(pair.scope, values if pair.scope == "band" else values[None]))
+        return replace(terms, pair=Pair("band", values) if pair.scope == "band" else Pair("shared", values[None]))
     tables = [table for table in terms.tables() if table.size]
     spread = max((float(t.max()) for t in tables), default=0) - min((float(t.min()) for t in tables), default=0)
     scale = 2 / spread if spread else 0.0
@@ -79,7 +80,7 @@ tempered = Tempered(
     "tempered",
     (Step(_temper),),
     form="correlation",
-    retable=_standardized,
+    retable=standardized,
     observe=consistency,
     timed=True,
     limits={"anchor": (1e-6, 0.999), "rounds": (0, 1e6)},

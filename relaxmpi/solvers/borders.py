@@ -14,18 +14,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.engine.run import Run
 from relaxmpi.model.graph import Graph, node_ids
 from relaxmpi.model.lattice import Lattice
+from relaxmpi.model.problem import Problem
+from relaxmpi.model.sources import Piece
+from relaxmpi.parallel.pieces import fetch
 from relaxmpi.vector.keyed import keyed_bits
 
 Ids = NDArray[np.int64]
 Rows = NDArray[Any]
 _MOST_PAIRS, _MOST_ENTRIES = 1 << 16, 1 << 20  # in a sample; entries are pairs times labels
 _ENOUGH_PAIRS, _FAINT = 100, 0.05  # fewer pairs two steps apart, or a fainter likeness, tell nothing
+_SHARES_SAMPLE = 1 << 13
 _RUNS = 16  # stretches of a long edge list that are read
 
 
-def sampled_pairs(graph: Graph, labels: int) -> list[tuple[Ids, Ids]]:
+def _sampled_pairs(graph: Graph, labels: int) -> list[tuple[Ids, Ids]]:
     """For each direction, (K, 2) ids of nodes one step apart and of nodes two steps apart."""
     budget = min(_MOST_PAIRS, max(1024, _MOST_ENTRIES // labels))
     return _on_lattice(graph, budget) if isinstance(graph, Lattice) else [_on_graph(graph, budget)]
@@ -56,7 +61,7 @@ def _on_graph(graph: Graph, budget: int) -> tuple[Ids, Ids]:
     return edges, around[apart][:budget]
 
 
-def label_shares(likelihoods: Rows) -> Rows:
+def _label_shares(likelihoods: Rows) -> Rows:
     """The mixture of labels that best explains these rows, by expectation-maximisation."""
     shares = np.full(likelihoods.shape[1], 1 / likelihoods.shape[1])
     for _ in range(30):  # einsum, unlike BLAS, gives the same bits on any number of threads
@@ -73,7 +78,7 @@ def _fresh_draws(copied: Rows) -> float:
     return low
 
 
-def border_share(samples: list[tuple[Ids, Ids]], rows_of: Callable[[Ids], Rows], shares: Rows) -> float:
+def _border_share(samples: list[tuple[Ids, Ids]], rows_of: Callable[[Ids], Rows], shares: Rows) -> float:
     def fresh_draws(pairs: Ids) -> float:
         first, second = (rows / np.einsum("nl,l->n", rows, shares)[:, None] for rows in map(rows_of, pairs.T))
         return _fresh_draws(np.einsum("nl,nl,l->n", first, second, shares))
@@ -86,3 +91,41 @@ def border_share(samples: list[tuple[Ids, Ids]], rows_of: Callable[[Ids], Rows],
     trusted = max(min(one * one / two, 1.0) if two > _FAINT else 1.0 for one, two in zip(near, far, strict=True))
     copies = float(np.average(near, weights=[len(pairs) for pairs, _ in samples]))
     return round(max(1 - copies / trusted, 0.0) * (1 - float((shares * shares).sum())), 4)
+
+
+def _prior_in_ratios(problem: Problem) -> NDArray[np.float64] | None:
+    """Peleg's ratios, weighted by the prior that they were divided by, sum to 1 in every row."""
+    if problem.form != "ratio" or problem.pair.scope not in ("shared", "direction"):
+        return None
+    prior = np.linalg.lstsq(problem.pair.values.mean(axis=0, dtype=np.float64), np.ones(problem.num_labels))[0].round(9)
+    return prior if prior.min() > 0 and abs(prior.sum() - 1) < 0.02 else None
+
+
+def study_data(run: Run) -> NDArray[np.float64] | None:
+    """Collective. Rank 0 sets the run's `border_share` from a sample.
+
+    Returns the prior if the probabilities include it. It must be taken out, or it would push every border one way.
+    """
+    problem, world, layout = run.problem, run.world, run.machine.layout
+    with world.together():
+        samples = _sampled_pairs(problem.graph, problem.num_labels) if world.rank == 0 else []
+        ids = np.unique(np.concatenate([np.zeros(0, np.int64), *(pairs.ravel() for both in samples for pairs in both)]))
+    given = Piece(layout.shape, layout.block, run.machine.arguments["cost.unary"])
+    rows = fetch(world, given, ids).astype(np.float64)
+
+    def study() -> tuple[float, NDArray[np.float64] | None]:
+        if not len(ids):
+            return 0.0, None
+        likelihoods, prior = rows / rows.sum(axis=1, keepdims=True), _prior_in_ratios(problem)
+        some = slice(None, None, -(-len(ids) // _SHARES_SAMPLE))
+        shares = _label_shares(likelihoods[some])
+        if prior is not None and abs(likelihoods.mean(axis=0) - prior).sum() < abs(shares - prior).sum():
+            likelihoods = likelihoods / prior
+            shares = _label_shares(likelihoods[some])
+        else:
+            prior = None
+        return _border_share(samples, lambda nodes: likelihoods[np.searchsorted(ids, nodes)], shares.clip(1e-9)), prior
+
+    run.counters["border_share"], prior = world.on_root(study)
+    run.reductions += 1
+    return prior

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relaxmpi.engine import passes
 from relaxmpi.engine.bindings import RuleInputs
@@ -16,22 +16,22 @@ from relaxmpi.engine.run import Run
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
-from relaxmpi.model.sources import Piece
-from relaxmpi.parallel.pieces import fetch
+from relaxmpi.model.tables import Pair
 from relaxmpi.parallel.world import World
+from relaxmpi.rules.bp import bp
 from relaxmpi.rules.control import Control
 from relaxmpi.rules.peleg import peleg
 from relaxmpi.rules.processor import Node
 from relaxmpi.rules.rule import Rule
-from relaxmpi.rules.tempered import TRUST, separations, tempered
-from relaxmpi.solvers.borders import border_share, label_shares, sampled_pairs
+from relaxmpi.rules.tempered import TRUST, separations, standardized, tempered
+from relaxmpi.solvers.borders import study_data
 from relaxmpi.solvers.plan import carry_out
 from relaxmpi.vector.code import CannotPack
 from relaxmpi.vector.ops import argmax, where
 
 _PAIRS = "label pairs"  # by direction and label, the neighbours that have the same label and those that do not
 _COUNTED = "round counted"
-_SHARES_SAMPLE = 1 << 13
+_LEAST_CHAIN, _RAREST_CHANGE = 100, 0.002  # a shorter chain tells too little of how often its label changes
 # The best labeling of a coarse map is smoother than the truth, and that of a fine one is rougher.
 _SLOPE, _MARGIN = 1.1, 0.04
 _DOUBT = 0.05  # added to each share of differing neighbours, so that no weight grows without limit
@@ -47,14 +47,6 @@ def _count_pairs(node: Node) -> None:
         for edge in node.edges:
             place = (edge.direction * node.num_labels + label) * 2 + where(argmax(edge.state) == label, 0, 1)
             counts.store(place, counts.load(place) + 1)
-
-
-def _prior_in_ratios(problem: Problem) -> NDArray[np.float64] | None:
-    """Peleg's ratios, weighted by the prior that they were divided by, sum to 1 in every row."""
-    if problem.form != "ratio" or problem.pair.scope != "shared":
-        return None
-    prior = np.linalg.lstsq(problem.pair.values[0].astype(np.float64), np.ones(problem.num_labels))[0].round(9)
-    return prior if prior.min() > 0 and abs(prior.sum() - 1) < 1e-3 else None
 
 
 class Regions(Control):
@@ -75,29 +67,7 @@ class Regions(Control):
             inputs.arguments[TRUST] = np.ones(shape, inputs.dtype)
 
     def start(self, run: Run) -> None:
-        """Rank 0 studies a sample. A prior is taken out of the data, or it would push the borders in every round."""
-        problem, world, layout, arguments = run.problem, run.world, run.machine.layout, run.machine.arguments
-        with world.together():
-            samples = sampled_pairs(problem.graph, problem.num_labels) if world.rank == 0 else []
-            ids = np.unique(np.concatenate([np.zeros(0, np.int64), *(p.ravel() for both in samples for p in both)]))
-        rows = fetch(world, Piece(layout.shape, layout.block, arguments["unary"]), ids).astype(np.float64)
-
-        def study() -> tuple[float, NDArray[np.float64] | None]:
-            if not len(ids):
-                return 0.0, None
-            likelihoods, prior = rows / rows.sum(axis=1, keepdims=True), _prior_in_ratios(problem)
-            some = slice(None, None, -(-len(ids) // _SHARES_SAMPLE))
-            shares = label_shares(likelihoods[some])
-            if prior is not None and abs(likelihoods.mean(axis=0) - prior).sum() < abs(shares - prior).sum():
-                likelihoods = likelihoods / prior
-                shares = label_shares(likelihoods[some])
-            else:
-                prior = None
-            shares = np.maximum(shares, 1e-9)
-            return border_share(samples, lambda nodes: likelihoods[np.searchsorted(ids, nodes)], shares), prior
-
-        run.counters["border_share"], prior = world.on_root(study)
-        run.reductions += 1
+        arguments, prior = run.machine.arguments, study_data(run)
         if prior is not None and arguments["unary"].dtype.kind == "f":
             arguments["unary"] = arguments["unary"] * (prior.min() / prior).astype(arguments["unary"].dtype)
 
@@ -129,11 +99,35 @@ class Regions(Control):
             run.closing = "finished"
 
 
+class Chain(Control):
+    """On a chain, belief propagation finds the exact marginals, once the table has the strength that fits the data."""
+
+    def on_hardware(self) -> None:
+        return None
+
+    def bind(self, inputs: RuleInputs) -> None:
+        pair = standardized(inputs.problem.terms("correlation")).pair
+        inputs.use_tables(bp, replace(inputs.terms, pair=Pair(pair.scope, (1 - pair.values) / 2)))
+
+    def start(self, run: Run) -> None:
+        arguments, prior = run.machine.arguments, study_data(run)
+        if prior is not None:
+            arguments["unary"] = arguments["unary"] + np.log(prior).astype(arguments["unary"].dtype)
+        changes = min(max(run.counters["border_share"], _RAREST_CHANGE), 0.5)
+        arguments["tables"][...] *= math.log((1 - changes) / changes * (run.problem.num_labels - 1))
+
+
 def probability_rule(problem: Problem) -> Rule:
+    graph = problem.graph
     if problem.hyperedges:
         return peleg
-    favours_regions = problem.pair.scope != "edge" and separations(problem.terms("correlation").pair) is not None
-    return replace(tempered, control=Regions()) if favours_regions else tempered
+    if problem.pair.scope == "edge":
+        return tempered
+    if separations(problem.terms("correlation").pair) is None:  # there are no borders to drift, so it can go further
+        return tempered(anchor=0.05, rounds=30)
+    if isinstance(graph, Lattice) and len(graph.directions) == 1 and graph.num_nodes >= _LEAST_CHAIN:
+        return replace(bp(marginals=1, damping=0), control=Chain(), tol=1e-3, max_rounds=128)
+    return replace(tempered, control=Regions())
 
 
 def solve_probabilities(problem: Problem, options: Options, world: World) -> Result:

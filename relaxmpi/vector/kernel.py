@@ -63,7 +63,10 @@ class Kernel:
 
     def __init__(self, body: Callable[[Code], None], arguments: Arguments, real: DType) -> None:
         code = LlvmCode(arguments.values, real)
-        body(code)
+        try:
+            body(code)
+        finally:  # the trace is a reference cycle, which would keep a run's arrays until the next full collection
+            code.arguments.clear()
         self.body, self.real = body, real
         self.assembly, self.names, self.written, self.heard = code.assembly(), code.names, code.written, code.heard
         self.outputs = {name: (array.shape, array.dtype) for name, array in code.outputs.items()}

@@ -47,6 +47,12 @@ def test_auto_ends_within_a_point_of_the_best_round_of_any_rule(example, scale, 
         assert (rx.solve(runs[name][0]).labels == truth).mean() > best - 0.01, name
 
 
+def test_auto_on_a_chain_beats_every_round_of_rhz():
+    chain = rx.generate((3000,), noise=1.0, scale=30)
+    best = rx.solve(chain, "rhz", truth=chain.truth).history["accuracy"].max()
+    assert (rx.solve(chain).labels == chain.truth).mean() > best + 0.03
+
+
 def test_marr_poggio(example):
     script = example("marr_poggio")
     found = [np.mean([script.share_right(seed, rounds) for seed in range(5)]) for rounds in (0, 1, 3, 14)]

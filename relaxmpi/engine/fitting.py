@@ -52,7 +52,8 @@ def fitted(rule: Rule, problem: Problem) -> Rule:
             first_message=float(form in KINDS),
             schedules=("colored", "sweep", "lockstep") if labels else rule.schedules,
         )
-    raise max(errors, key=lambda error: int((re.findall(r", line (\d+)", str(error)) or [0])[0]))
+    furthest = max(map(str, errors), key=lambda text: int((re.findall(r", line (\d+)", text) or [0])[0]))
+    raise InputError(furthest)  # afresh, without the frames of the trace
 
 
 def _traced(rule: Rule, problem: Problem) -> list[Kernel]:

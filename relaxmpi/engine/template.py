@@ -34,15 +34,12 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
     lanes = Lanes(build.labels, register_bytes() // build.dtype.itemsize)
     schedule = build.schedule if ordered else "lockstep"
 
-    shares_table = build.table.scope in ("symmetric", "shared") and not build.table.sets
-    batched = shares_table and schedule == "lockstep" and build.labels >= batches.LEAST_LABELS
-
     def traced(lanes: Lanes) -> Kernel:
         def kernel(code: Code) -> None:
             if isinstance(wiring, ListWiring):
-                _visit_lists(code, body, lanes, wiring, build.backward, batched)
+                _visit_lists(code, body, lanes, wiring, build.backward, _batched(build, schedule))
             elif isinstance(wiring, BlockWiring):
-                getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule, batched)
+                getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule)
 
         return Kernel(kernel, arguments, build.dtype)
 
@@ -54,6 +51,11 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
         except CannotPack:
             pass
     return traced(lanes)
+
+
+def _batched(build: Build, schedule: str) -> bool:
+    shares_table = build.table.scope in ("symmetric", "shared") and not build.table.sets
+    return shares_table and schedule == "lockstep" and build.labels >= batches.LEAST_LABELS
 
 
 def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backward: bool, batched: bool) -> None:
@@ -142,7 +144,7 @@ class BlockVisitor:
         self.unrolled = wiring.ports * lanes.chunks <= _UNROLLED_CHUNKS
         self.in_flight = _IN_FLIGHT.get(lanes.chunks, 1) if wiring.ports <= 8 and self.unrolled else 1
 
-    def visit(self, schedule: str, batched: bool) -> None:
+    def visit(self, schedule: str) -> None:
         code = self.code
         for visit in code.range(0, code["visit_count"]):
             z0, y0, x0, z1, y1, x1 = (code["visits"].load(6 * visit + part) for part in range(6))
@@ -150,7 +152,7 @@ class BlockVisitor:
                 if schedule == "sweep":
                     self._sweep_plane(z0 + z1 - 1 - z if self.build.backward else z, (y0, y1), (x0, x1))
                     continue
-                if batched:
+                if _batched(self.build, schedule):
                     self._plane_in_batches(z, y0, x0, y1 - y0, x1 - x0)
                     continue
                 for y in code.range(y0, y1):

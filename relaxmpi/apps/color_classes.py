@@ -62,7 +62,7 @@ def _few_colors(planes: Planes, classes: int) -> Array | None:
     if len(np.unique(colors_at(planes, spread_sample(labels.size, 1024)), axis=0)) > classes:
         return None
     for label in range(classes):
-        y, x = divmod(int(labels.argmax()), labels.shape[1])
+        y, x = np.unravel_index(labels.argmax(), labels.shape)
         labels[(planes == planes[:, y, x, None, None]).all(axis=0)] = label
         if labels.max() < classes:
             return labels

@@ -61,7 +61,7 @@ class SegmentParameters:
     @property
     def sigma(self) -> Array:
         """The noise of each plane, where the classes share it."""
-        return np.sqrt(np.diag(self.covariances.mean(axis=0)))
+        return np.asarray(np.sqrt(np.diag(self.covariances.mean(axis=0))))
 
     def described(self) -> dict[str, Any]:
         return dict(plain(asdict(self) | {"sigma": self.sigma}))
@@ -102,7 +102,7 @@ def _contrast_weights(planes: Planes, noise: float) -> Weights:
         mean = sum(step.sum(dtype=np.float64) for step in steps) / max(1, sum(step.size for step in steps))
         for total, step in zip(totals, steps, strict=True):
             total -= step / np.float32(max(mean, 1e-4) * len(planes) * _EDGE_SIZE)
-    return [_CHEAPEST_EDGE + (1 - _CHEAPEST_EDGE) * np.exp(total) for total in totals]
+    return [np.asarray(_CHEAPEST_EDGE + (1 - _CHEAPEST_EDGE) * np.exp(total), np.float32) for total in totals]
 
 
 class ColorField:

@@ -59,7 +59,7 @@ def spread_sample(count: int, most: int) -> NDArray[np.int64]:
     if count <= most:
         return np.arange(count)
     limits = np.arange(most + 1) * count // most
-    return limits[:-1] + (keyed_uniform(np.arange(most)) * np.diff(limits)).astype(np.int64)
+    return np.asarray(limits[:-1] + (keyed_uniform(np.arange(most)) * np.diff(limits)).astype(np.int64))
 
 
 def class_map(given: Any, shape: tuple[int, ...], what: str) -> NDArray[Any]:

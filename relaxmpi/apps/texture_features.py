@@ -38,7 +38,7 @@ def full_scale(pixels: NDArray[Any]) -> int:
 def _mirrored(axis: slice, size: int) -> NDArray[np.int64]:
     period = max(2 * size - 2, 1)
     places = np.arange(axis.start - _HALO, axis.stop + _HALO) % period
-    return np.minimum(places, period - places)
+    return np.asarray(np.minimum(places, period - places))
 
 
 def _shifted(plane: NDArray[Any], margin: int, down: int = 0, along: int = 0) -> NDArray[Any]:

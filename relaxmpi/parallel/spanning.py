@@ -52,7 +52,10 @@ def parent_steps(name: str, shape: Sequence[int], row: Any, column: Any) -> tupl
         sideways = along != 0 if name == "hcomb" else down == 0
     else:
         sideways = (down == 0) | ((along != 0) & ((down & 1 == 1) ^ (along & 1 == 1)))
-    return np.broadcast_arrays(-np.sign(down).astype("i1") * ~sideways, -np.sign(along).astype("i1") * sideways)
+    rows, columns = np.broadcast_arrays(
+        -np.sign(down).astype("i1") * ~sideways, -np.sign(along).astype("i1") * sideways
+    )
+    return rows, columns
 
 
 def lattice_tree(shape: Sequence[int], name: str) -> Forest:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.parallel.blocks import BlockLayout, Box
+from relaxmpi.parallel.blocks import BlockLayout, BlockWiring, Box
 from relaxmpi.parallel.layout import Cut, Ids, Phase
 from relaxmpi.parallel.spanning import parent_steps, tree_root
 from relaxmpi.parallel.tiles import even_cuts, interval_of
@@ -17,6 +17,8 @@ _BANDS_PER_RANK, _NARROWEST_BAND = 8, 64  # the next rank starts once the first 
 
 class TreeBlock(BlockLayout):
     """Rows are those of `home`. The lattice is cut into cells, which go as a wavefront from the root's."""
+
+    wiring: BlockWiring
 
     def __init__(self, home: BlockLayout, name: str, rank: int) -> None:
         self.name, self.root = name, tree_root(home.shape, name)
@@ -58,8 +60,8 @@ class TreeBlock(BlockLayout):
         self.arguments |= {"root.row": self.root[0] - top, "root.column": self.root[1] - left}
 
         cut = self._cut
-        port = 2 * (cut.slot // max(self.local_nodes, 1)) + 1 - cut.side
+        cut_port = 2 * (cut.slot // max(self.local_nodes, 1)) + 1 - cut.side
         y, x = np.divmod(cut.node, max(self.padded[1], 1)) - self.margins[0, :, None]
-        on_tree = masks[y, x] >> port & (1 | 1 << ports) > 0
+        on_tree = masks[y, x] >> cut_port & (1 | 1 << ports) > 0
         self._cut = Cut(*(getattr(cut, field.name)[on_tree] for field in fields(Cut)))
         self.cut_ports = int(on_tree.sum())

@@ -77,7 +77,7 @@ def gauss_seidel(wrong: Callable[[Point], int], start: Point, mode: Any, labels:
     count, best = len(start.weights), start
     if mode != "weights" and start.q is None:
         raise InputError(f"mode {mode} tunes q, but this problem's own tables are in use: give q, or use mode weights")
-    groups = {"weights": [], "shared": [np.ones(count, np.bool_)], "per-tree": np.eye(count, dtype=np.bool_)}[mode]
+    groups = np.eye(count, dtype=np.bool_) if mode == "per-tree" else np.ones((int(mode == "shared"), count), np.bool_)
     for _ in range(_CYCLES):
         before = best
         for group in groups:

@@ -76,12 +76,12 @@ class _Runner:
         if self.truth is not None:
             known = np.isfinite(self.truth) & (self.truth >= 0)
             errors = np.abs(labels[known].astype(np.float64) - self.truth[known])
-            return {"accuracy": np.count_nonzero(errors <= self.within) / max(len(errors), 1)}
+            return {"accuracy": int(np.count_nonzero(errors <= self.within)) / max(len(errors), 1)}
         ideal = Hardware(clock=case.options["hardware"].clock)
         if (key := self.key(case, ideal)) not in self._ideal:
             same = case.options["hardware"] == ideal
             self._ideal[key] = labels if same else self._solve(case, hardware=ideal).labels.reshape(-1)
-        return {"agreement": np.count_nonzero(labels == self._ideal[key]) / max(len(labels), 1)}
+        return {"agreement": int(np.count_nonzero(labels == self._ideal[key])) / max(len(labels), 1)}
 
     def run(self, case: Case, key: str) -> Row:
         """A case that is refused, such as a design that does not fit, gets a row that says why."""

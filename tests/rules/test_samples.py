@@ -5,6 +5,9 @@ import pytest
 
 import relaxmpi as rx
 from relaxmpi.cli import main
+from relaxmpi.model import sources
+from relaxmpi.parallel.slabs import save_in_slabs
+from relaxmpi.parallel.world import world_of
 
 from support import random_graph
 
@@ -99,3 +102,18 @@ def test_the_command(tmp_path):
         main.run(line)
     with pytest.raises(rx.InputError, match="GB are free"):
         main.run(["generate", "--shape", "1000000x10000000", "--out", str(tmp_path / "huge")])
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("kind", KINDS[1:3], ids=str)
+def test_ranks_make_and_write_their_own_slabs(kind, mpi_tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_SLAB", 2000)
+    made, world = rx.generate(**kind), world_of()
+    expected, make, counts = made.unary, made.unary_source.function, []
+    made.unary_source.function = lambda ids: counts.append(len(ids)) or make(ids)
+    save_in_slabs(made, mpi_tmp_path / "made", world, {"truth": made.truth_source})
+    assert sum(counts) < world.reduce(sum(counts), int.__add__) == made.num_nodes
+    stored = rx.load(mpi_tmp_path / "made")
+    np.testing.assert_array_equal(stored.unary, expected)
+    np.testing.assert_array_equal(stored.graph.edges(), made.graph.edges())
+    np.testing.assert_array_equal(np.load(mpi_tmp_path / "made" / "truth.npy"), made.truth)

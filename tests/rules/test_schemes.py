@@ -112,7 +112,7 @@ NAMES = "fuzzy rhz sum peleg product linear hz fb fbq triple supervised anchored
 def test_same_bits_on_any_ranks(name, graph):
     problem = problem_on(graph)
     if name == "triple":
-        problem = problem.replace(hyperedges=[(np.arange(120).reshape(3, -1).T.copy(), TABLE[:, :, None] * TABLE)])
+        problem = problem.replace(hyperedges=[(np.arange(120).reshape(3, -1).T, TABLE[:, :, None] * TABLE)])
     rule, options = rules_for(problem).get(name, name), {"max_rounds": 6, "truth": MADE[graph].truth_source}
     alone = rx.solve(problem, rule, comm=World(), **options)
     for partition in (None, "random") if name in ("auto", "broadcast") else (None,):

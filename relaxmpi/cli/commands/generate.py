@@ -50,7 +50,8 @@ def generate(
     import shutil
 
     import relaxmpi as rx
-    from relaxmpi.model.storage import PROBLEM_FILE, read_array
+    from relaxmpi.model.storage import PROBLEM_FILE, nearest_folder, read_array
+    from relaxmpi.parallel.slabs import save_in_slabs
     from relaxmpi.parallel.world import world_of
 
     world = world_of()
@@ -66,10 +67,10 @@ def generate(
             raise InputError(f"{out} already holds a problem: choose another folder, or overwrite it with --force")
         edges = 0 if isinstance(made.graph, rx.Lattice) else made.graph.num_edges
         needed = made.num_nodes * (4 * labels + made.truth_source.dtype.itemsize) + 16 * edges
-        free = shutil.disk_usage(next(p for p in (out.absolute(), *out.absolute().parents) if p.exists())).free
+        free = shutil.disk_usage(nearest_folder(out)).free
         if needed > free:
             raise InputError(f"{out}: this problem takes {needed / 1e9:.3g} GB, but {free / 1e9:.3g} GB are free")
-    world.on_root(lambda: made.save(out))
+    save_in_slabs(made, out, world, {"truth": made.truth_source})
     with world.together():
         if world.rank == 0:
             (out / "truth.png").unlink(missing_ok=True)

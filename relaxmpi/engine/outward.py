@@ -14,7 +14,7 @@ _AHEAD = 24  # nodes fetched ahead in each row: the processor does not follow so
 
 
 class _OutwardVisitor(BlockVisitor):
-    def visit(self, schedule: str, batched: bool) -> None:
+    def visit(self, schedule: str) -> None:
         """A row trails the one before it by two columns. With one, a load would overlap the last store, and wait."""
         code = self.code
         for visit in code.range(0, code["visit_count"]):

@@ -6,7 +6,7 @@ import re
 from os import PathLike
 
 from relaxmpi.formats.edgelist import read_edge_list
-from relaxmpi.formats.listing import REPEATS, Fault, FileGraph, Listing
+from relaxmpi.formats.listing import REPEATS, Fault, FileGraph, Listing, faults_of
 from relaxmpi.formats.markup import GML_START, read_gml, read_graphml
 from relaxmpi.formats.numbered import read_dimacs, read_gset, read_matrix_market, read_metis
 from relaxmpi.formats.text import decoded, plain_suffix, read_bytes
@@ -70,10 +70,8 @@ def load_graph(
     for name, value, known in (("format", format or "edges", FORMATS), ("repeats", repeats, REPEATS)):
         if value not in known:
             raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
-    try:
+    with faults_of(path):
         listing = _listing(path, format, weight or False, header, encoding)
-    except Fault as fault:
-        raise InputError(f"{path}{f', line {fault.line}' if fault.line else ''}: {fault.cause}") from None
     if not weight:
         listing.weights = None
     return FileGraph(listing, repeats)

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, number_in, plain_title, rows_of
-from relaxmpi.formats.listing import Fault, check_count, quoted
+from relaxmpi.formats.listing import Fault, check_count, faults_of, quoted
 from relaxmpi.formats.text import read_text
-from relaxmpi.model.errors import InputError
 from relaxmpi.model.storage import read_array
 
 _TITLES = [
@@ -89,7 +88,5 @@ def _table(text: str) -> NDArray[np.float64]:
 def read_items(path: str | PathLike[str]) -> NDArray[Any]:
     if Path(path).suffix.lower() == ".npy":
         return read_array(Path(path))
-    try:
+    with faults_of(path):
         return _table(read_text(path))
-    except Fault as fault:
-        raise InputError(f"{path}{f', line {fault.line}' if fault.line else ''}: {fault.cause}") from None

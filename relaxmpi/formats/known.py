@@ -9,9 +9,8 @@ from collections.abc import Hashable
 from os import PathLike
 
 from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, plain_title, rows_of
-from relaxmpi.formats.listing import Fault, is_whole, natural_names, quoted
+from relaxmpi.formats.listing import Fault, faults_of, is_whole, natural_names, quoted
 from relaxmpi.formats.text import read_text
-from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.sheets import from_cell
 
@@ -104,7 +103,5 @@ def _labels(text: str, graph: Graph) -> dict[Hashable, Hashable]:
 
 def read_known(path: str | PathLike[str], graph: Graph) -> dict[Hashable, Hashable]:
     """Labels by node name. They are numbers if all are whole numbers. An empty label, NA or ? leaves a node unknown."""
-    try:
+    with faults_of(path):
         return _labels(read_text(path), graph)
-    except Fault as fault:
-        raise InputError(f"{path}{f', line {fault.line}' if fault.line else ''}: {fault.cause}") from None

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 
 REPEATS = ("mean", "sum", "max", "first")
@@ -20,10 +23,18 @@ _WHOLE_AS_REAL = re.compile(r"(0|[1-9][0-9]{0,14})(\.0+)?|[0-9](\.[0-9]+)?[eE]\+
 
 
 class Fault(Exception):
-    """What is wrong with a file. `load_graph` adds the file's name."""
+    """What is wrong with a file. `faults_of` adds the file's name."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         self.cause, self.line = cause, line
+
+
+@contextmanager
+def faults_of(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        raise InputError(f"{path}{f', line {fault.line}' if fault.line else ''}: {fault.cause}") from None
 
 
 @dataclass

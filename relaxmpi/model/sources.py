@@ -202,7 +202,7 @@ class Patchwork(Piece):
     """A piece of a lattice's edges: for each direction, its first row and a box of it. Saving it needs no ids."""
 
     block: Block = field(init=False, default=property(_patched_ids))  # type: ignore[assignment]
-    rows: NDArray[Any] = field(init=False, default=property(_patched_rows))  # type: ignore[assignment]
+    rows: NDArray[Any] = field(init=False, default=property(_patched_rows))  # type: ignore[arg-type]
     boxes: Sequence[tuple[int, Piece]] = ()
 
     @property

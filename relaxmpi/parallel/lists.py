@@ -136,13 +136,9 @@ class ListLayout(Layout):
         first, second = self.edges.take(crossing, axis=0).T
         node, ghost, side = np.minimum(first, second), np.maximum(first, second), (first > second).view(np.int8)
         del first, second
-        nodes = (
-            node,
-            ghost,
-            *(narrow(self.ids[end], total) for end in (node, ghost)),
-            *(phases[kept] for phases in self._cut_phases),
-        )
-        return Cut(self.owner[ghost], *nodes, self.slot[crossing], self.edge_ids[crossing], side)
+        keys = narrow(self.ids[node], total), narrow(self.ids[ghost], total)
+        phases = self._cut_phases[0][kept], self._cut_phases[1][kept]
+        return Cut(self.owner[ghost], node, ghost, *keys, *phases, self.slot[crossing], self.edge_ids[crossing], side)
 
     def _wire_edges(self, degree: Ids, position: Ids | None, edge_starts: list[int]) -> None:
         later, starts = np.ones(self.edges.shape, np.bool_), _starts(degree)

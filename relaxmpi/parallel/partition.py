@@ -101,7 +101,8 @@ def cluster_owners(clusters: Clusters, partition: Partition, ranks: int) -> Ids:
     if partition == "random" or coarse is None:
         return _by_hash(clusters.ids, ranks)
     metis = partition != "blocks" and find_spec("pymetis") is not None and clusters.count > 2 * ranks
-    return clusters.world.on_root(lambda: _divided(coarse, clusters.work, ranks, metis=metis)).take(clusters.cluster)
+    by_cluster: Ids = clusters.world.on_root(lambda: _divided(coarse, clusters.work, ranks, metis=metis))
+    return by_cluster[clusters.cluster]
 
 
 def _by_hash(ids: Ids, ranks: int) -> Ids:

@@ -82,7 +82,9 @@ def _listeners(edges: Ids, owner: Ids, mine: NDArray[np.bool_]) -> tuple[Ids, Id
     return peers.astype(owner.dtype), narrow(nodes, count)
 
 
-def _in_order(world: World, known_ids: _Places, owner: Ids, edges: Ids, position: Ids, *, coloring: bool) -> Ids:
+def _in_order(
+    world: World, known_ids: _Places, owner: Ids, edges: Ids, position: Ids, *, coloring: bool
+) -> NDArray[Any]:
     """For all known nodes, greedy colours in the order of `position`, or the exchanges that come before each."""
     ids = known_ids.ids
     mine, values = owner == world.rank, np.full(len(ids), -1, np.int32)

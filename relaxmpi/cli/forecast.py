@@ -26,7 +26,7 @@ def print_forecast(
     """Then refuses the problem, as the run itself would, if it cannot fit."""
     local = leading_rule(rule, problem, options) or leading_rule(auto, problem, options)
     assert local is not None
-    needs = footprint(problem, local, options, ranks)
+    needs = footprint(problem, local, options, ranks, in_plan=isinstance(rule, Plan))
     standing = f" standing in for {rule.name}" * (local.name != rule.name)
     timing, told = _round_time(problem, local, options, ranks)
     lines = {

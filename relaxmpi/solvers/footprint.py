@@ -22,6 +22,7 @@ from relaxmpi.solvers.plan import Plan
 
 _PROCESS = 90e6  # Python, NumPy, llvmlite and MPI
 _LIST_NODE, _LIST_EDGE = 110, 85  # bytes at the peak of making adjacency lists
+_PLAN_NODE = 20  # bytes with which a plan compares and keeps labelings
 
 
 def show_bytes(count: float) -> str:
@@ -60,7 +61,7 @@ class Footprint:
         }
 
 
-def footprint(problem: Problem, rule: Rule, options: Options, ranks: int) -> Footprint:
+def footprint(problem: Problem, rule: Rule, options: Options, ranks: int, *, in_plan: bool = False) -> Footprint:
     graph, m, given = problem.graph, problem.num_labels, problem.unary_source.dtype
     real = np.dtype(options.dtype or (np.float64 if given == np.float64 else np.float32)).itemsize
     label = np.min_scalar_type(m - 1).itemsize
@@ -68,7 +69,7 @@ def footprint(problem: Problem, rule: Rule, options: Options, ranks: int) -> Foo
     message = {None: 0, "edge": 1, "port": 2}[rule.messages] * m * real
     copies = 2 if (options.schedule or rule.schedules[0]) == "lockstep" else 1
     converted = (problem.form == "costs") != (rule.form == "costs") or given.itemsize > real
-    per_node = m * given.itemsize + converted * m * real + copies * state + label
+    per_node = m * given.itemsize + converted * m * real + copies * state + label + in_plan * _PLAN_NODE
     per_edge = copies * message + (0 if problem.weights is None else problem.weights.dtype.itemsize)
     if problem.pair.scope == "edge":
         per_edge += 3 * m * m * real
@@ -84,7 +85,7 @@ def check_memory(problem: Problem, rule: Rule | Plan, options: Options, ranks: i
     local = leading_rule(rule, problem, options)
     if local is None:
         return
-    needs = footprint(problem, local, options, ranks)
+    needs = footprint(problem, local, options, ranks, in_plan=isinstance(rule, Plan))
     # The processes themselves are left out: they exist already, and share most of their pages.
     if needs.per_host(ranks_here) - _PROCESS * ranks_here > host_memory():
         figures = "; ".join(f"{name} {text}" for name, text in needs.lines(ranks_here).items())

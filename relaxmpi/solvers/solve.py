@@ -16,6 +16,7 @@ from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.engine.start import rule_for_machine, start_run
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.generate import Generated
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
 from relaxmpi.model.storage import content_digest, digest, load_problem, plain, saved_at
@@ -199,22 +200,25 @@ def _solve_on_new_ranks(problem: Problem, rule: Rule | Plan, options: Options, r
 
     with tempfile.TemporaryDirectory(prefix="relaxmpi-") as name:
         folder, init = Path(name), options.init
-        if problem not in saved_at:
+        source = problem if isinstance(problem, Generated) else saved_at.get(problem)  # either is small to send
+        if source is None:
             problem.save(folder / "problem")
         same = isinstance(init, Result) and init.problem is problem
         if isinstance(init, Result):
             init.save(folder / "init")
         labels = None if init is None or isinstance(init, Result) else problem.checked_labels(init, "init")
         sent = replace(options, init=labels, gather=False)
-        call_on_ranks(ranks, _solve_stored, folder, saved_at.get(problem), rule, sent, same)
+        call_on_ranks(ranks, _solve_stored, folder, source, rule, sent, same)
         result = load_result(options.checkpoint or folder / "run", problem, in_memory=options.checkpoint is None)
     result.options["gather"] = options.gather
     return result
 
 
-def _solve_stored(folder: Path, home: Path | None, rule: Rule | Plan, options: Options, same_problem: bool) -> None:
-    problem, world = load_problem(home or folder / "problem"), world_of()
-    if home is None:
+def _solve_stored(
+    folder: Path, source: Path | Problem | None, rule: Rule | Plan, options: Options, same_problem: bool
+) -> None:
+    problem, world = source if isinstance(source, Problem) else load_problem(source or folder / "problem"), world_of()
+    if source is None:
         del saved_at[problem]  # that folder will not outlast a kill
     if (folder / "init").exists():
         options = replace(options, init=load_result(folder / "init", problem if same_problem else None))

@@ -78,7 +78,7 @@ def compare(problem, rule, rounds, paused, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
-    parser.add_argument("--rules", nargs="+", default=["auto", "rhz"])
+    parser.add_argument("--rules", nargs="+", default=["trws", "rhz"])
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--paused", action="store_true", help="pause each run at a checkpoint, and resume it")
     parser.add_argument("--share", type=float, default=1, help="of 10^8 nodes for the lattice and 10^7 for the others")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import relaxmpi as rx
-from relaxmpi.apps.polyhedra.cleanup import clusters, components, core, readings
+from relaxmpi.apps.polyhedra.cleanup import clusters, components, core, detached, fused, readings, stems
 from relaxmpi.apps.polyhedra.database import Index
 from relaxmpi.apps.polyhedra.render import Scene, scene_of, view_of
 from relaxmpi.apps.polyhedra.solids import random_solid
@@ -30,6 +30,13 @@ def well_posed(make, count):
     """The first scenes in which no face is seen nearly edge-on."""
     scenes = filter(lambda scene: all(scene.well_posed), map(make, range(1000)))
     return [next(scenes) for _ in range(count)]
+
+
+def with_whole_bars(drawing):
+    """Each stem just stops on its bar."""
+    darts = stems(drawing, 1e-6)
+    assert len(darts) >= 2
+    return fused(detached(drawing, darts))
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +109,7 @@ def test_scenes_of_two_solids(index, front, rear):
         "vertices": {name: np.round(at).tolist() for name, at in drawing["vertices"].items()},
         "edges": drawing["edges"],
     }
-    for given in (drawing, rounded, scene.picture()):
+    for given in (drawing, rounded, with_whole_bars(scene.drawing()), scene.picture()):
         assert names_in(given, index) == sorted([front, rear])
 
 

@@ -4,14 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, cross, is_straight
+from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, cross, distances, is_straight
 
 TEE, FUSE = 5.0, 3.0  # degrees from a straight line
+_TOUCHING = 0.012  # of the median length of a line
 _ROUNDING = 0.0025  # of a drawing's size: how far a vertex may lie off a bar whose coordinates were rounded
+
+
+def attached(drawing: Drawing) -> Drawing:
+    """With each line divided where a loose end stops on it, as at a T whose bar was given whole."""
+    loose = np.flatnonzero(drawing.degrees == 1)
+    if not len(loose):
+        return drawing
+    loose, slack = loose[np.argsort(drawing.points[loose, 0])], _TOUCHING * np.median(drawing.lengths)
+    ends, edges = drawing.points[drawing.edges], []
+    spans = drawing.points[loose, 0].searchsorted(np.sort(ends[..., 0]) + np.array([-slack, slack]))
+    for (a, b), (start, end), (first, stop) in zip(drawing.edges.tolist(), ends, spans, strict=True):
+        near = loose[first:stop][distances(drawing.points[loose[first:stop]], start[None], end[None])[:, 0] < slack]
+        along = (drawing.points[near] - start) @ (end - start) / ((end - start) @ (end - start))
+        inner = np.abs(along - 0.5) < 0.5 - 1e-6
+        edges += pairwise([a, *near[inner][np.unique(along[inner], return_index=True)[1]].tolist(), b])
+    return drawing.with_edges(np.unique(np.sort(edges), axis=0))
 
 
 def pruned(drawing: Drawing) -> Drawing:
@@ -76,7 +94,7 @@ def readings(drawing: Drawing) -> Iterator[Drawing]:
 
 def clusters(drawing: Drawing) -> list[Drawing]:
     """The connected pieces of a drawing, pruned and fused. Each may show several objects."""
-    return components(fused(pruned(drawing)))
+    return components(fused(pruned(attached(drawing))))
 
 
 def core(drawing: Drawing) -> Drawing:

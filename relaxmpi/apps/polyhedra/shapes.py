@@ -16,9 +16,14 @@ _PARALLEL = np.sin(np.radians(1.5))
 _FLAT = 0.02  # the strain up to which faces count as flat
 
 
-def _whole_faces(view: Drawing) -> list[Ids]:
-    """The corners of each face that nothing hides."""
-    broken = set(view.faces[view.degrees[view.tails] == 1].tolist())
+def _whole_faces(view: Drawing, convex: bool) -> list[Ids]:
+    """The corners of each face that nothing hides, or only of the convex ones."""
+    spoiled = view.degrees[view.tails] == 1
+    if convex:
+        spoiled |= cross(view.vectors, view.vectors[view.following]) < -0.05 * (
+            view.lengths.repeat(2) * view.lengths[view.following // 2]
+        )
+    broken = set(view.faces[spoiled].tolist())
     return [view.tails[view.faces == face] for face in np.flatnonzero(view.face_areas > 0) if face not in broken]
 
 
@@ -27,12 +32,12 @@ def thinnest_face(view: Drawing) -> float:
     return float(min(view.face_areas[view.face_areas > 0], default=0) / view.size**2)
 
 
-def _depths(view: Drawing) -> tuple[Points, Points, Points]:
+def _depths(view: Drawing, convex: bool = False) -> tuple[Points, Points, Points]:
     """A basis of 1, x and y; one of all other depths; and how far each of those bends the faces, the least first."""
     count = len(view.points)
     flat = np.column_stack([np.ones(count), (view.points - view.points.mean(0)) / view.size])
     rows = [np.zeros((count, count))]
-    for corners in _whole_faces(view):
+    for corners in _whole_faces(view, convex):
         rows.append(np.zeros((max(0, len(corners) - 3), count)))
         rows[-1][:, corners] = np.linalg.svd(flat[corners])[0][:, 3:].T
     frame = np.linalg.svd(flat)[0]
@@ -47,6 +52,8 @@ def has_flat_faces(view: Drawing) -> bool:
 def shape_space(view: Drawing) -> Points:
     """Orthonormal columns that span every depth that the vertices could have. The first three span 1, x and y."""
     plane, depths, strains = _depths(view)
+    if strains[:1].sum() >= _FLAT:  # parallel faces are equally grey, so one that hides another seems to continue it
+        plane, depths, strains = _depths(view, convex=True)
     depths = depths[:, : max(1, (strains < _FLAT).sum())]
     # Where the faces leave more than one depth open, lines that look parallel are taken to be so.
     spans, (tails, heads) = view.vectors[::2], view.edges.T

@@ -201,5 +201,6 @@ def align(target: Target, view: Drawing, space: Points) -> Alignment | None:
     _fit_all(target.lines, target.covers, steps, space, view.edges, loose, *work, points, fits, recalls)
     scores = np.average(fits, axis=1, weights=np.sqrt(target.part.lengths)) ** 3 * recalls
     best = int(np.nan_to_num(scores).argmax())
-    score = float(np.nan_to_num(scores[best])) * (1 - _FREEDOM * max(0, space.shape[1] - RIGID))
+    strictness = max(1, (9 - len(target.part.edges)) / 2)  # a few lines fit much by chance
+    score = float(np.nan_to_num(scores[best])) ** strictness * (1 - _FREEDOM * max(0, space.shape[1] - RIGID))
     return Alignment(points[best] * target.reach + target.origin, fits[best] > 0.5, float(recalls[best]), score)

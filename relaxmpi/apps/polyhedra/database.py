@@ -128,6 +128,7 @@ class Index:
             elif view.sources[0] not in twin.sources:
                 twin.sources += view.sources
         first = len(self.views)
+        vars(self).pop("_usual", None)
         self.tables = [table.extended([entry.keys[t] for entry in new], first) for t, table in enumerate(self.tables)]
         self.views += [entry.view for entry in new]
         self.subgraphs = np.append(self.subgraphs, [len(entry.keys[0]) for entry in new]).astype(np.int64)
@@ -143,11 +144,18 @@ class Index:
             table.add_votes(own, votes)
         return np.asarray(votes / (self.subgraphs + max(1, len(keys[0]))))
 
+    @cached_property
+    def _usual(self) -> Points:
+        return 0.15 * np.log([len(view.sources) for view in self.views])
+
     def likeness(self, part: Drawing) -> Points:
-        """By view, the Dice overlap of edge appearances. It ranks views when too little shows for whole subgraphs."""
+        """By view, the Dice overlap of edge appearances, plus a little if many views were merged into it.
+
+        It ranks views when too little shows for whole subgraphs.
+        """
         counts = appearances(part)
         overlap = np.minimum(self.appearances, counts).sum(1)
-        return np.asarray(2 * overlap / np.maximum(1, self.appearances.sum(1) + counts.sum()))
+        return np.asarray(2 * overlap / np.maximum(1, self.appearances.sum(1) + counts.sum()) + self._usual)
 
     def save(self, path: str | PathLike[str]) -> None:
         """The folder is replaced only once the new one is whole."""

@@ -18,7 +18,7 @@ from relaxmpi.apps.polyhedra.verification import Pair, verify
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.result import Result
 
-CANDIDATES, THRESHOLD, TOLERANCE = 32, 0.75, 0.025
+CANDIDATES, THRESHOLD, TOLERANCE = 32, 0.8, 0.025
 MAX_SCENE_EDGES = 50_000
 _TIE = 0.005
 _VERIFIED = 3  # objects for each part

@@ -41,7 +41,7 @@ def maps(seed):
 
 
 if __name__ == "__main__":
-    seed = int(sys.argv[1]) if sys.argv[1:] else 100
+    seed = int(sys.argv[1]) if sys.argv[1:] else 0
     print("| Noise |", " | ".join(map(str, NOISES)), "|\n" + "| --- " * (1 + len(NOISES)) + "|")
     for name, arguments in maps(seed).items():
         margins = []

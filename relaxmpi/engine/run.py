@@ -33,7 +33,7 @@ from relaxmpi.rules.control import Control
 from relaxmpi.rules.records import MEAN, UNMET
 from relaxmpi.rules.rule import Row, Rule, is_built_in
 
-_COUNTERS = ("broadcasts", "broadcast_bytes")
+_COUNTERS = ("broadcasts", "broadcast_bytes", "step")
 
 
 class Run:

@@ -53,7 +53,7 @@ def standardized(terms: Terms) -> Terms:
     return replace(terms, pair=Pair(pair.scope, pair.values * scale, reverse))
 
 
-def _temper(node: Node, anchor: Value = 0.15, rounds: Value = 15) -> Value:
+def _temper(node: Node, anchor: Value = 0.18, rounds: Value = 16) -> Value:
     def heard(edge: Edge) -> Value:
         if TRUST not in node.code.arguments:
             return edge.state

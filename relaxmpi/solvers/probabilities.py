@@ -33,7 +33,7 @@ _PAIRS = "label pairs"  # by direction and label, the neighbours that have the s
 _COUNTED = "round counted"
 _LEAST_CHAIN, _RAREST_CHANGE = 100, 0.002  # a shorter chain tells too little of how often its label changes
 # The best labeling of a coarse map is smoother than the truth, and that of a fine one is rougher.
-_SLOPE, _MARGIN = 1.1, 0.04
+_SLOPE, _MARGIN = 1.1, 0.03
 _DOUBT = 0.05  # added to each share of differing neighbours, so that no weight grows without limit
 _UNSEEN = 8  # pairs, at the mean share, that are added to each count
 

@@ -25,6 +25,7 @@ def random_problem(seed, low=0.0, kind=None):
         ("hz", -1, None, "consistency", 1),
         ("peleg", 0, None, "objective", 1),
         (rx.rules.fb(h=0.1), 0, "ratio", "objective", -1),
+        (rx.rules.backtrack(h=5), 0, "ratio", "objective", -1),
         (rx.rules.fbq(h=0.1), 0, "ratio", "objective", -1),
     ],
     ids=lambda value: getattr(value, "name", None),
@@ -38,6 +39,10 @@ def test_monotone(rule, low, kind, column, sign):
 def test_product_can_lower_the_consistency():
     runs = (rx.solve(random_problem(seed), "product", max_rounds=20) for seed in range(25))
     assert any(np.diff(run.history["consistency"]).min() < -1e-6 for run in runs)
+
+
+def test_fb_with_a_long_step_needs_backtracking():
+    assert np.diff(rx.solve(random_problem(0, kind="ratio"), rx.rules.fb(h=5)).history["objective"]).max() > 0
 
 
 def test_fuzzy_never_rises_and_every_cut_is_arc_consistent():

@@ -68,10 +68,15 @@ def test_perturbation_helps_rules_on_costs(rule):
 
 def rules_for(problem):
     schemes = rx.rules.broadcast(rule="fb", triggers=triggers(problem)), rx.rules.levels(rule="sum", above=ABOVE)
-    return {"perturb": rx.rules.perturb(rounds=2, repeats=3), "broadcast": schemes[0], "levels": schemes[1]}
+    return {
+        "backtrack": rx.rules.backtrack(h=5),
+        "perturb": rx.rules.perturb(rounds=2, repeats=3),
+        "broadcast": schemes[0],
+        "levels": schemes[1],
+    }
 
 
-@pytest.mark.parametrize("name", ["auto", "perturb", "broadcast", "levels"])
+@pytest.mark.parametrize("name", ["auto", "perturb", "broadcast", "levels", "backtrack"])
 def test_a_run_in_two_parts_has_the_bits_of_one(name):
     problem = problem_on("lattice")
     rule = rules_for(problem).get(name, name)
@@ -108,7 +113,7 @@ NAMES = "fuzzy rhz sum peleg product linear hz fb fbq triple supervised anchored
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("graph", MADE)
-@pytest.mark.parametrize("name", NAMES.split())
+@pytest.mark.parametrize("name", [*NAMES.split(), "backtrack"])
 def test_same_bits_on_any_ranks(name, graph):
     problem = problem_on(graph)
     if name == "triple":

@@ -1,4 +1,4 @@
-"""A sure descent for rules that take a step `h`: a round that worsens the objective is made again with half the step."""
+"""A sure descent for rules with a step `h`: a round that worsens the objective is made again with half the step."""
 
 from __future__ import annotations
 

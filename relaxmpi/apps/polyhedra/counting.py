@@ -10,9 +10,9 @@ import numpy as np
 
 from relaxmpi.apps.polyhedra.drawing import Ids, Mask, groups
 from relaxmpi.apps.polyhedra.junctions import Junctions
-from relaxmpi.constraints import count_solutions
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
+from relaxmpi.solvers.exact import count_solutions
 from relaxmpi.solvers.network import Network
 from relaxmpi.solvers.propagation import possible_labels
 from relaxmpi.solvers.search import EXHAUSTED, FOUND, Search

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from os import PathLike
 from typing import Any
 
@@ -111,5 +112,7 @@ def recognize(
         _described(known, part, [(pair, next(answers)) for pair in own], threshold)
         for part, own in zip(parts, pairs, strict=True)
     ]
-    result.details |= {"found": ", ".join(found["name"] for found in objects) or "nothing", "objects": objects}
+    names = Counter(found["name"] for found in objects)
+    listed = ", ".join(name + f" ({count} times)" * (count > 1) for name, count in names.items())
+    result.details |= {"found": listed or "nothing", "objects": objects}
     return result

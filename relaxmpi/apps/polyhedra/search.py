@@ -55,11 +55,8 @@ def _targets(parts: list[Part], reading: Reading, tolerance: float) -> Iterator[
         close = (boxes[:, 0] < own.points.max(0) + margin) & (boxes[:, 1] > own.points.min(0) - margin)
         near = (reading[number] for number in np.flatnonzero(close.all(1)) if reading[number] is not part)
         others = [other.drawing for other in near if not (part.taken.any() and other.whole is part.whole)]
-        tips, nearby, covers = (
-            own.points if part.whole and not part.taken.any() else own.points[own.degrees == 1],
-            [],
-            [],
-        )
+        tips = own.points if part.whole and not part.taken.any() else own.points[own.degrees == 1]
+        nearby, covers = [], []
         for other in others:
             ends = other.points[other.edges]
             if len(ends) > 3 and (distances(tips, ends[:, 0], ends[:, 1]) < 0.02 * own.size).any():
@@ -146,10 +143,8 @@ class Search:
             return []
         fit = max(fits, key=lambda fit: fit.recall**8 * drawing.lengths[fit.explained].sum())
         front = Part(fused(drawing.with_edges(drawing.edges[fit.explained])), part, fit.explained)
-        return [
-            front,
-            *(Part(rest, part) for rest in components(fused(drawing.with_edges(drawing.edges[~fit.explained])))),
-        ]
+        rest = components(fused(drawing.with_edges(drawing.edges[~fit.explained])))
+        return [front, *(Part(piece, part) for piece in rest)]
 
     def _kept(self, part: Part, pieces: dict[Part, Reading]) -> Reading:
         """The part, or its pieces. One fair piece is no evidence, as an unknown solid may well contain a known one."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import world_in
 from relaxmpi.apps.correspondence import match_graph
-from relaxmpi.apps.poses import Complex, Ids, Items, Reals, find_pose, posed
+from relaxmpi.apps.poses import Complex, Ids, Items, Reals, bent, find_pose, posed
 from relaxmpi.formats.items import read_items
 from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
@@ -116,7 +116,7 @@ def _prepared(
             np.zeros((0, 2), np.int64), nothing, nothing * 0.0, nothing * 0.0, np.zeros((1, 1), np.float32), 0.0
         )
         return terms, {"found": "no: no pose of the model fits the scene better than chance"}
-    terms = _terms(posed(pose, shape), seen, tolerance and tolerance / size, unique)
+    terms = _terms(bent(posed(pose, shape), seen), seen, tolerance and tolerance / size, unique)
     a, b = pose[:2] * size / unit
     shift = center + size * pose[2] - a * origin - b * origin.conjugate()
     columns = np.array([a + b, 1j * (a - b), shift])

@@ -24,6 +24,10 @@ _CHECKED, _SEARCHED = 12, 40  # neighbours of a proposal's first item, in the sm
 _PROPOSALS, _GROWN = 3_000_000, 128
 _SHARPNESS = (0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-5)  # typical chances of a true match's miss
 _MISSING = 0.3  # the share of items that is expected to have no partner
+_SURE = 0.12  # the chance of a miss so small
+_CONVINCING = 60  # items
+_SURE_SHARES = (0.45, 0.3)  # of neighbours that must be as close; lowered each time that growth stalls
+_FEWEST_BENT = 100  # in a smaller set, a warp seldom moves an item past its candidates
 _SHEAR = 0.15  # expected, beside the scale
 
 
@@ -126,7 +130,7 @@ def _propose(
 def _proposals(small: Items, large: Items) -> tuple[Complex, Ids]:
     """The best poses, and the item of the smaller set that each was built around."""
     near, searched = np.ascontiguousarray(small.nearest(_CHECKED)), np.ascontiguousarray(large.nearest(_SEARCHED))
-    ranks = np.unique(np.minimum([2, 5, 9], near.shape[1] - 1))
+    ranks = np.arange(near.shape[1]) if near.shape[1] < _CHECKED else np.array([2, 5, 9])
     bases = np.random.default_rng(0).permutation(len(small))[: max(12, _PROPOSALS // (3 * searched.size))][:40]
     pairs = np.column_stack([bases.repeat(len(ranks)), near[bases][:, ranks].reshape(-1)])
     pairs = pairs[small.middles[pairs[:, 0]] != small.middles[pairs[:, 1]]]
@@ -153,6 +157,7 @@ def _refitted(poses: Complex, part: Items, room: Reals, large: Items) -> tuple[C
         chances *= np.minimum(1, np.sqrt(misses) / np.maximum(np.abs(moved.arms), 1e-12))
     # Only the nearest may claim an item.
     claims, least = ids + len(large) * np.arange(len(poses))[:, None], np.full(len(poses) * len(large), np.inf)
+    misses += 1e-20 * np.arange(misses.shape[1])
     np.minimum.at(least, claims, misses)
     chances[misses > least[claims]] = np.inf
     gains = np.log(_MISSING + _odds(chances, np.reshape(_SHARPNESS, (-1, 1, 1))))
@@ -183,16 +188,43 @@ def _search(small: Items, large: Items) -> tuple[Complex, float]:
     poses, bases = _proposals(small, large)
     poses, bases = np.vstack([poses, [1, 0, 0]]), np.append(bases, 0)
     order = np.argsort(np.abs(small.middles - small.middles[bases][:, None]), axis=1, kind="stable")
-    count = _CHECKED + 1
+    count, best = _CHECKED + 1, (poses[-1], -math.inf)
     while True:
         ids = order[:, :count]
         part = Items(small.middles[ids], small.arms[ids])
         for _ in range(3 if count < len(small) else 8):
             before, (poses, scores) = poses, _refitted(poses, part, small.room[ids], large)
+        # Under a warp, one pose fits only a part. A part of few items may fit by chance.
+        if count >= min(len(small), _CONVINCING) and scores.max() > best[1]:
+            best = before[scores.argmax()], float(scores.max())
         if count >= len(small):
-            return before[scores.argmax()], float(scores.max())
+            return best
         kept = np.argsort(-scores, kind="stable")[: max(8, _GROWN * 64 // count)]
         poses, order, count = poses[kept], order[kept], count * 3 // 2
+
+
+def bent(placed: Items, scene: Items) -> Items:
+    """Follows a warp outward from where the pose fits, by a plane through the misses of the nearest sure matches."""
+    from scipy.spatial import KDTree
+
+    near, moved, places, count = placed.nearest(_CHECKED), placed, placed.features[:, :2], 0
+    shares = list(_SURE_SHARES) if len(placed) > _FEWEST_BENT else []
+    while shares:
+        misses, ids, _ = scene.closest(moved)
+        close = misses[:, 0] < _SURE * np.minimum(placed.room, scene.room[ids[:, 0]])
+        sure = np.flatnonzero(close & (close[near].mean(axis=1) > shares[0]))
+        if len(sure) <= max(1.005 * count, _CHECKED):
+            del shares[0]
+            continue
+        count, guides = len(sure), KDTree(places[sure]).query(places, _CHECKED)[1]
+        shifts = (scene.middles[ids[sure, 0]] - placed.middles[sure])[guides]
+        steps = (places[sure][guides] - places[:, None]) / np.sqrt(placed.room)[:, None, None]
+        terms = np.concatenate([np.ones((*guides.shape, 1)), steps], axis=-1)
+        weighted = terms / (1 + np.square(steps).sum(axis=-1, keepdims=True) / 8)
+        normal = np.einsum("nki,nkj->nij", weighted, terms) + np.diag([0, 0.5, 0.5])
+        plane = np.linalg.solve(normal, np.einsum("nki,nk->ni", weighted, shifts)[..., None])
+        moved = Items(placed.middles + plane[:, 0, 0], placed.arms)
+    return moved
 
 
 def find_pose(model: Items, scene: Items) -> tuple[Complex, float]:

@@ -100,13 +100,16 @@ def volume_rows(peer, side=256):
 
 @group
 def smooth_volume():
-    """One rank, from a .npy file. The peer runs until its energy is as low, or falls by under 0.01% a cycle."""
+    """One rank, from a .npy file. The peer runs until its energy is as low, or falls by under 0.01% a cycle.
+
+    It needs about 9 GB.
+    """
     yield from volume_rows("bkgco")
 
 
 @group
 def smooth_volume_maxflow():
-    """The same beside PyMaxflow, which takes minutes and about 8 GB."""
+    """The same beside PyMaxflow, which takes minutes and about 7 GB."""
     yield from volume_rows("PyMaxflow")
 
 

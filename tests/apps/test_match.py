@@ -68,6 +68,17 @@ def test_random_shapes(width, count, shown, clutter):
     assert abs(model[truth[truth >= 0], :2] @ matrix[:, :2].T + matrix[:, 2] - scene[truth >= 0, :2]).max() < 0.03
 
 
+def test_perspective_on_many_points():
+    model = np.random.default_rng(0).random((600, 2))
+    assert (rx.apps.match(model, model / (1 + 0.3 * model[:, :1])).labels == range(600)).mean() > 0.97
+
+
+def test_points_on_a_line_and_a_few_segments():
+    line = np.column_stack([[0, 1, 3, 7, 12, 20.0], np.zeros(6)])
+    assert rx.apps.match(line, moved(line[::-1], 1j)).labels.tolist() == [5, 4, 3, 2, 1, 0]
+    assert rx.apps.match(BRACKET, SEEN[[0, 1, 3, 6]]).labels.tolist() == [0, 1, 3, -1]
+
+
 def test_an_absent_model_matches_nothing():
     model, scene = np.random.default_rng(0).random((2, 60, 2))
     assert (rx.apps.match(model, scene).labels == -1).all()

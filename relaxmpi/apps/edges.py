@@ -56,7 +56,7 @@ def _responses(padded: Planes) -> Planes:
         south + southwest - east,
     ]
     if len(padded) == 1:
-        return np.concatenate(sums) / np.float32(3)
+        return np.asarray(np.concatenate(sums) / np.float32(3))
     # Two colours of one brightness also make an edge, so brightness gives only the sign.
     signs = [sum(np.float32(share) * plane for share, plane in zip(_LUMINANCE, s, strict=True)) for s in sums]
     return np.asarray(np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs))

@@ -61,7 +61,7 @@ class _Terms:
 
 def _nearest_anchors(scene: Items, anchors: Ids) -> Ids:
     plain = Items(scene.middles, 0 * scene.arms)
-    return anchors[Items(plain.middles[anchors], plain.arms[anchors]).closest(plain, _ANCHORS + 1)[1]]
+    return np.asarray(anchors[Items(plain.middles[anchors], plain.arms[anchors]).closest(plain, _ANCHORS + 1)[1]])
 
 
 def _links(heard: Ids) -> Ids:

@@ -102,7 +102,7 @@ def cluster_owners(clusters: Clusters, partition: Partition, ranks: int) -> Ids:
         return _by_hash(clusters.ids, ranks)
     metis = partition != "blocks" and find_spec("pymetis") is not None and clusters.count > 2 * ranks
     by_cluster: Ids = clusters.world.on_root(lambda: _divided(coarse, clusters.work, ranks, metis=metis))
-    return by_cluster[clusters.cluster]
+    return np.asarray(by_cluster[clusters.cluster])
 
 
 def _by_hash(ids: Ids, ranks: int) -> Ids:

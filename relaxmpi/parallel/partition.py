@@ -102,7 +102,7 @@ def cluster_owners(clusters: Clusters, partition: Partition, ranks: int) -> Ids:
         return _by_hash(clusters.ids, ranks)
     metis = partition != "blocks" and find_spec("pymetis") is not None and clusters.count > 2 * ranks
     by_cluster: Ids = clusters.world.on_root(lambda: _divided(coarse, clusters.work, ranks, metis=metis))
-    return np.asarray(by_cluster[clusters.cluster])
+    return by_cluster[clusters.cluster]
 
 
 def _by_hash(ids: Ids, ranks: int) -> Ids:
@@ -115,7 +115,7 @@ def _divided(graph: Orders, work: Ids, ranks: int, *, metis: bool) -> Ids:
         return _metis(graph.edges, work, ranks)
     order = graph.traversal[0]
     before = np.cumsum(work[order]) - work[order]
-    return np.minimum(before * ranks // work.sum(), ranks - 1)[inverse(order)]
+    return np.asarray(np.minimum(before * ranks // work.sum(), ranks - 1)[inverse(order)])
 
 
 def _metis(edges: Ids, work: Ids, ranks: int) -> Ids:

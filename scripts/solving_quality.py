@@ -112,8 +112,14 @@ def pictures():
 
 
 def mesh():
-    problem = random_mesh()
-    return 1, [reaches("mesh, beside trws alone", problem, rx.solve(problem, "trws").energy, -0.02)]
+    """Beside trws alone. A table for which its bound rules out a gain of 2% is shown, but not counted."""
+    met = []
+    for seed in range(6):
+        problem = random_mesh(seed)
+        alone = rx.solve(problem, "trws")
+        gains = reaches(f"table {seed}", problem, alone.energy, -0.02)
+        met += [gains] * (alone.lower_bound < 0.98 * alone.energy)
+    return len(met), met
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.sources import ArraySource
 
 MAX_LABELS = 4096
 MAX_TABLE_ENTRIES = 1 << 31
@@ -35,7 +36,10 @@ def value_range(
     """The least and greatest value, after refusing NaN and anything outside `limits`."""
     if not values.size:
         return math.inf, -math.inf
-    low, high = float(values.min()), float(values.max())
+    mapped = ArraySource(values) if isinstance(values, np.memmap) and values.ndim else None
+    parts = [values] if mapped is None else map(mapped.read, mapped.slabs())  # slabs do not stay in memory
+    ends = np.array([(part.min(), part.max()) for part in parts], np.float64)
+    low, high = float(ends.min()), float(ends.max())
     if not limits[0] <= low <= high <= limits[1]:
         wide = values.astype(np.float64)
         where = tuple(np.argwhere(~((wide >= limits[0]) & (wide <= limits[1])))[0].tolist())

@@ -21,7 +21,7 @@ from relaxmpi.solvers.trail import Trail
 from relaxmpi.vector.code import Value
 from relaxmpi.vector.ops import INFINITY, log, smallest, where
 
-SWEEPS = 200
+_SWEEPS = 200
 _HOTTEST, _FALL = 1.0, 14.0  # the first temperature, in margins; and the first over the last
 
 
@@ -77,7 +77,7 @@ def _anneal(problem: Problem, options: Options, world: World, sweeps: int, tempe
     trail = Trail(problem, options, world)
     found, margin = descend(trail, options.init, trail.rounds(40) // 10)
     hottest = temperature or max(temperatures(margin)[0], coldest or 0)
-    sweeps = (options.max_rounds or SWEEPS) if sweeps is None else sweeps
+    sweeps = (options.max_rounds or _SWEEPS) if sweeps is None else sweeps
     found = cool(trail, found, hottest, coldest or hottest / _FALL, sweeps)
     result = trail.finish(found.stop_reason, rule="anneal")
     result.options["params"] = {"sweeps": sweeps, "temperature": hottest, "coldest": coldest or hottest / _FALL}

@@ -37,6 +37,7 @@ _SMALL = 1 << 20  # links and nodes, times labels: up to this, the optimum is so
 _POLISHED_NODES = 1 << 13  # above this, the processors anneal faster than one rank's loop
 _EXPANDED = 1 << 27  # links and nodes, times labels
 _TOL, _WIDE = 1e-4, 1e-2  # relative gaps: small enough; and too wide for trws to have found the best regions
+_SWEEPS = 150  # of annealing; smaller problems get up to 8 times as many
 _POLISHING_WORK, _SEARCH_WORK = 1e9, 3e9
 
 
@@ -158,7 +159,7 @@ class _Auto(Trail):
                 arguments = (labels, margin, self.bound + 1e-9 * abs(self.bound), budget, seed, self.late)
                 self.offer("polishing", self.on_root("polishing", lambda: polish(self.network, *arguments)))
         elif not smooth and self.is_open(_WIDE):
-            sweeps = round(self.effort * annealing.SWEEPS * min(max(4 * _SMALL / self.size, 1), 8))
+            sweeps = round(self.effort * _SWEEPS * min(max(4 * _SMALL / self.size, 1), 8))
             annealing.cool(self, self.result, *annealing.temperatures(margin), sweeps)
 
 

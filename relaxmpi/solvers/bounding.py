@@ -56,7 +56,8 @@ class Bounding(Control):
     @contextmanager
     def around_round(self, run: Run) -> Iterator[None]:
         tally, (phase, turn) = run.machine.tally, divmod(run.round - 1, _PHASE)
-        boost = float(np.interp(turn, (0, _PHASE - 1), _BOOSTS)) if phase in _BOOSTED_PHASES else 0.0
+        boosted = phase in _BOOSTED_PHASES and (run.measure_every or 1) <= _PHASE  # or no plain round might be measured
+        boost = float(np.interp(turn, (0, _PHASE - 1), _BOOSTS)) if boosted else 0.0
         run.machine.arguments["param.boost"] = boost
         yield
         if _BOUND in tally.used:  # only measured rounds give labels

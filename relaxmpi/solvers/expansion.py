@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from relaxmpi.model.checks import COSTS, value_range
 from relaxmpi.model.problem import Problem
 from relaxmpi.solvers.cuts import HEAD, SISTER, Ints, sink_side
 from relaxmpi.solvers.network import FACTOR, OTHER, STRIDE, Ids, Network, Reals
@@ -20,7 +21,7 @@ _MOST_CYCLES = 4
 def tables_favor_agreement(problem: Problem) -> bool:
     """Whether there are only edges, with finite tables in which each label is cheapest beside itself."""
     pair = problem.terms().pair
-    if problem.hyperedges or pair.values.max(initial=0) == math.inf:
+    if problem.hyperedges or value_range(pair.values, COSTS, "pair costs")[1] == math.inf:
         return False
     if pair.scope == "band":
         return bool(pair.values[0] == pair.values.min())

@@ -12,9 +12,11 @@ import relaxmpi as rx
 from benchmarks.harness import DATA, Row, best_time, grid_cut, group, round_time, shuffled_mesh, stereo_problems
 
 
-def random_mesh(nodes=200_000):
-    rng = np.random.default_rng(0)
-    return rx.Problem.from_costs(shuffled_mesh(nodes), rng.random((nodes, 8), np.float32), rng.random((8, 8)))
+def random_mesh(seed=0):
+    """The table decides how much there is to gain: with some, trws alone is all but optimal."""
+    rng = np.random.default_rng(seed)
+    table = rng.random((8, 8), np.float32)
+    return rx.Problem.from_costs(shuffled_mesh(200_000), rng.random((200_000, 8), np.float32), table)
 
 
 def beside_expansion(name, repeats):

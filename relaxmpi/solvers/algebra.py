@@ -180,7 +180,7 @@ def minimal_graphs(relation: Iterable[Word], *, labels: Labels = None, length: i
     """The coarse graphs with the fewest edges on which the relation is closed. Above order 2 there are none."""
     given = _Relation(relation, labels, length)
     everything = given.embedded(())
-    masks = {pair: given.embedded(pair) for pair in itertools.combinations(range(given.length), 2)}
+    masks: dict[Places, int] = {pair: given.embedded(pair) for pair in itertools.combinations(range(given.length), 2)}
 
     def closes(edges: Iterable[Places]) -> bool:
         accepted = functools.reduce(operator.and_, map(masks.__getitem__, edges), everything)

@@ -35,7 +35,7 @@ from relaxmpi.solvers.viterbi import forest_pass, is_forest
 _CHEAP_NODES, _CHEAP_CAP = 1000, 1 << 18  # elimination comes first up to these
 _SMALL = 1 << 20  # links and nodes, times labels: up to this, the optimum is sought
 _POLISHED_NODES = 1 << 13  # above this, the processors anneal faster than one rank's loop
-_EXPANDED = 1 << 27  # links and nodes, times labels
+_EXPANDED = 1 << 27  # links and nodes, times labels, times cycles
 _TOL, _WIDE = 1e-4, 1e-2  # relative gaps: small enough; and too wide for trws to have found the best regions
 _SWEEPS = 150  # of annealing; smaller problems get up to 8 times as many
 _POLISHING_WORK, _SEARCH_WORK = 1e9, 3e9
@@ -99,10 +99,9 @@ class _Auto(Trail):
             or not (fits_one_rank(problem) and self.effort)
         ):
             return self.finish(found.stop_reason)
-        with self.world.together():
-            given = None if init is None or isinstance(init, Result) else problem.checked_labels(init, "init")
-        given = whole_array(init, "labels", self.world) if isinstance(init, Result) else given
-        refuted = self.search(None if given is None else given.astype(np.int64)).verdict == "no"
+        given = whole_array(init, "labels", self.world) if isinstance(init, Result) else init
+        start = self.world.on_root(lambda: None if given is None else problem.checked_labels(given, "init"))
+        refuted = self.search(None if start is None else start.astype(np.int64)).verdict == "no"
         if self.result.energy < math.inf:
             return self.finish("solved", verdict="yes")
         if refuted:
@@ -151,7 +150,9 @@ class _Auto(Trail):
             self.bound = math.inf if self.search(self.labels()).verdict == "no" else self.bound
         if smooth and expandable and self.result.energy < math.inf and self.is_open(0 if small else _WIDE):
             labels, enough = self.labels(), (self.result.energy - self.bound) / 10
-            self.offer("expansion", self.on_root("expansion", lambda: expand(self.network, labels, enough, self.late)))
+            cycles = math.ceil(self.effort * min(_EXPANDED // self.size, 4))
+            expanded = self.on_root("expansion", lambda: expand(self.network, labels, enough, cycles, self.late))
+            self.offer("expansion", expanded)
         if small and nodes <= _POLISHED_NODES:
             if self.is_open(0 if nodes <= _CHEAP_NODES else _TOL):
                 share = min(1, max(self.gap() / _WIDE, 0.1))
@@ -174,7 +175,9 @@ def _auto(problem: Problem, options: Options, world: World, effort: float) -> Re
         rule = local_rule(problem)
         return carry_out(rule if options.schedule in (None, *rule.schedules) else icm, problem, options, world)
     plan = _Auto(problem, options, world, effort)
-    return plan.satisfy() if problem.family == "constraints" else plan.minimize()
+    result = plan.satisfy() if problem.family == "constraints" else plan.minimize()
+    result.options["effort"] = effort
+    return result
 
 
 auto = Plan("auto", _auto, {"effort": 1.0}, local_rule=local_rule)

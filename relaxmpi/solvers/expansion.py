@@ -15,7 +15,6 @@ from relaxmpi.solvers.network import FACTOR, OTHER, STRIDE, Ids, Network, Reals
 from relaxmpi.vector.native import native
 
 _SAMPLED_TABLES = 1024
-_MOST_CYCLES = 4
 
 
 def tables_favor_agreement(problem: Problem) -> bool:
@@ -50,7 +49,7 @@ def _capacities(
         excess[second] += half - shift
 
 
-def expand(network: Network, labels: Ids, enough: float, late: Callable[[], bool]) -> Ids:
+def expand(network: Network, labels: Ids, enough: float, cycles: int, late: Callable[[], bool]) -> Ids:
     """Each label in turn takes the nodes that gain most by it, until a cycle gains less than `enough`."""
     ports, m, nodes = network.ports, network.num_labels, np.arange(network.num_nodes)
     by_end = np.empty((len(network.offsets), 2), np.int64)
@@ -60,7 +59,7 @@ def expand(network: Network, labels: Ids, enough: float, late: Callable[[], bool
     edges = (network.entries, network.weights, network.offsets, network.members[:, 0].reshape(-1, 2).copy())
     starts, forward, labels = network.starts.astype(np.int32), by_end[:, 0].copy(), labels.copy()
     own, energy = network.unary[nodes, labels], network.score(labels)[1]
-    for _ in range(_MOST_CYCLES):
+    for _ in range(cycles):
         for alpha in itertools.takewhile(lambda _: not late(), range(m)):
             excess = network.unary[:, alpha] - own
             _capacities(*edges, forward, m, labels, alpha, arcs, room, excess)

@@ -22,18 +22,20 @@ from relaxmpi.solvers.stages import checked, fits_one_rank, plain_options, whole
 from relaxmpi.solvers.viterbi import forest_pass, is_forest
 
 _DENSE_ROUNDS = 64  # after these, few nodes change in a round
+_FOLLOWED_EDGES = 1 << 24
 
 
 def run_discrete(rule: Rule, problem: Problem, options: Options, world: World) -> Result:
     """Collective. The sets and the count of rounds are those that the processors alone would give."""
     most = rule.max_rounds if options.max_rounds is None else options.max_rounds
     watched = (options.tol is None, options.stop, options.keep, options.truth is not None, options.time_limit)
-    sparse = most > _DENSE_ROUNDS and options.schedule in (None, "lockstep") and rule.compiled and not any(watched)
-    sparse = sparse and fits_one_rank(problem)
-    result = run_rule(rule, problem, replace(options, max_rounds=_DENSE_ROUNDS) if sparse else options, world)
+    dense = _DENSE_ROUNDS if fits_one_rank(problem) else 8 * _DENSE_ROUNDS  # a large network is slow to gather
+    sparse = most > dense and options.schedule in (None, "lockstep") and rule.compiled and not any(watched)
+    sparse = sparse and fits_one_rank(problem, _FOLLOWED_EDGES)
+    result = run_rule(rule, problem, replace(options, max_rounds=dense) if sparse else options, world)
     result.options["max_rounds"] = most
     if sparse and result.stop_reason == "max_rounds":
-        result = _follow_changes(result, most - _DENSE_ROUNDS, options, world)
+        result = _follow_changes(result, most - dense, options, world)
     if (
         result.verdict == "unknown"
         and result.stop_reason == "converged"

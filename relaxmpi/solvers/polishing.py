@@ -10,7 +10,7 @@ import numpy as np
 
 from relaxmpi.solvers.local_search import anneal_serially, stream
 from relaxmpi.solvers.moves import fused, tree_moves
-from relaxmpi.solvers.network import Ids, Network
+from relaxmpi.solvers.network import Ids, Network, Reals
 
 # First and last temperatures, in margins, tried in turn.
 _HEATS = ((1.0, 1 / 12), (0.5, 1 / 12), (3.0, 1 / 30), (0.7, 1 / 300), (10.0, 1 / 12))
@@ -21,7 +21,7 @@ _AGREEING = 12  # long runs that end at the best energy, after which no better i
 def _penalty(network: Network, margin: float) -> float:
     """A broken constraint must cost more than any one node could save by breaking it."""
 
-    def spread(values: Ids) -> float:
+    def spread(values: Reals) -> float:
         finite = values[values < math.inf]
         return float(np.ptp(finite)) if finite.size else 0.0
 

@@ -25,8 +25,8 @@ def count_links(problem: Problem) -> int:
     return problem.graph.num_edges + sum(group.nodes.size for group in problem.hyperedges)
 
 
-def fits_one_rank(problem: Problem) -> bool:
-    return problem.num_nodes * problem.num_labels <= SERIAL_ENTRIES and count_links(problem) <= SERIAL_EDGES
+def fits_one_rank(problem: Problem, edges: int = SERIAL_EDGES) -> bool:
+    return problem.num_nodes * problem.num_labels <= SERIAL_ENTRIES and count_links(problem) <= edges
 
 
 def check_fits_one_rank(problem: Problem, what: str) -> None:

@@ -100,14 +100,13 @@ def test_regions_of_a_lattice_are_its_connected_components(lattice):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_expansion_ends_where_no_expansion_gains(monkeypatch, seed):
+def test_expansion_ends_where_no_expansion_gains(seed):
     """Against all moves. The tables are metrics plus a cost for each end, and so not symmetric."""
-    monkeypatch.setattr(expansion, "_MOST_CYCLES", 100)
     rng, graph = np.random.default_rng(seed), random_graph(N, 12, seed)
     ends, unary = rng.random((2, graph.num_edges, 1, M)), np.where(rng.random((N, M)) < 0.1, np.inf, rng.random((N, M)))
     tables, unary[:, 0] = abs(np.subtract.outer(range(M), range(M))) + ends[0] + ends[1].swapaxes(1, 2), 1
     problem = rx.Problem.from_costs(graph, unary, tables, rng.random(graph.num_edges) / 4)
-    found = expansion.expand(Network(problem), ALL[0], 0.0, lambda: False)
+    found = expansion.expand(Network(problem), ALL[0], 0.0, 100, lambda: False)
     moves = [labels for alpha in range(M) for labels in ALL[((found == ALL) | (alpha == ALL)).all(axis=1)]]
     assert problem.energy(found) == pytest.approx(min(map(problem.energy, moves)))
 
@@ -119,7 +118,7 @@ def test_expansion_finds_the_minimum_cut_of_two_labels(seed):
     problem, flows = rx.Problem.from_costs(lattice, unary, rx.Potts(), weights), nx.Graph()
     flows.add_weighted_edges_from(zip(*lattice.edges().T.tolist(), weights.tolist(), strict=True))
     flows.add_weighted_edges_from((node, -1 - label, int(cost)) for (node, label), cost in np.ndenumerate(unary))
-    found = expansion.expand(Network(problem), np.zeros(lattice.num_nodes, int), 0.0, lambda: False)
+    found = expansion.expand(Network(problem), np.zeros(lattice.num_nodes, int), 0.0, 100, lambda: False)
     assert problem.energy(found) == nx.minimum_cut_value(flows, -1, -2, "weight") == rx.solve(problem).energy
 
 

@@ -16,6 +16,7 @@ from relaxmpi.model.checks import HUGE, MAX_LABELS
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.problem import Problem
+from relaxmpi.model.sources import whole
 
 MAX_ENTRIES = 1 << 27  # of all tables, each padded to the largest label count
 MAX_ORDER = 26
@@ -47,21 +48,21 @@ class Words:
         self.taken += count
         return self.words[self.taken - count : self.taken]
 
-    def reals(self, count: int, what: str, low: float = 0, high: float = HUGE, whole: bool = False) -> NDArray[Any]:
+    def reals(self, count: int, what: str, low: float = 0, high: float = HUGE, is_whole: bool = False) -> NDArray[Any]:
         words = self.take(count, what)
         try:
             values = np.array(words, np.float64)
         except ValueError:
             values = np.array([_number(word) for word in words])
-        fine = (values >= low) & (values <= high) & (not whole or values == np.floor(values))
+        fine = (values >= low) & (values <= high) & (not is_whole or values == np.floor(values))
         if not fine.all():
-            place, kind = int(fine.argmin()), "a whole number" if whole else "a number"
+            place, kind = int(fine.argmin()), "a whole number" if is_whole else "a number"
             limits = f"from {low:g} to {high:g}" if high < 2**53 else f"of {low:g} or more"
             raise self.error(f"{what} must be {kind} {limits}, not {words[place][:40]!r}", count - place)
         return values
 
     def integers(self, count: int, what: str, low: int = 0, high: int = 2**53) -> list[int]:
-        return [int(value) for value in self.reals(count, what, low, high, whole=True).tolist()]
+        return [int(value) for value in self.reals(count, what, low, high, is_whole=True).tolist()]
 
     def integer(self, what: str, low: int = 0, high: int = 2**53) -> int:
         return self.integers(1, what, low, high)[0]
@@ -122,7 +123,7 @@ class Factors:
         for order, keys in by_order.items():
             stack = np.zeros((len(keys), *(m,) * order))
             for place, key in enumerate(keys):
-                stack[(place, *map(slice, self.tables[key].shape))] = self.tables[key]
+                stack[place, ...][whole(self.tables[key].shape)] = self.tables[key]
             stacks[order] = np.array(keys, np.int64).reshape(len(keys), order), stack
         unary = np.zeros((n, m))
         unary[stacks[1][0][:, 0]] = stacks[1][1]

@@ -148,7 +148,8 @@ class _Auto(Trail):
             self.bound = self.result.energy
         if self.result.energy == math.inf and fits_one_rank(self.problem) and self.is_open():
             self.bound = math.inf if self.search(self.labels()).verdict == "no" else self.bound
-        if smooth and expandable and self.result.energy < math.inf and self.is_open(0 if small else _WIDE):
+        worthwhile = 0 if small else _WIDE if self.size <= 16 * _SMALL else 2 * _WIDE
+        if smooth and expandable and self.result.energy < math.inf and self.is_open(worthwhile):
             labels, enough = self.labels(), (self.result.energy - self.bound) / 10
             cycles = math.ceil(self.effort * min(_EXPANDED // self.size, 4))
             expanded = self.on_root("expansion", lambda: expand(self.network, labels, enough, cycles, self.late))

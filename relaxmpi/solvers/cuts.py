@@ -74,7 +74,7 @@ def _depth(start: int, now: int, arcs: Ints, nodes: Ints) -> int:
     """How far a node is from its terminal, or _FAR if it hangs from an orphan. The path is stamped as known."""
     node, steps = start, 0
     while nodes[node, _STAMP] != now and nodes[node, _PARENT] >= 0:
-        node, steps = np.int64(arcs[nodes[node, _PARENT], HEAD]), steps + 1
+        node, steps = arcs[nodes[node, _PARENT], HEAD], steps + 1
     if nodes[node, _PARENT] == _NONE:
         return _FAR
     if nodes[node, _STAMP] != now:
@@ -83,7 +83,7 @@ def _depth(start: int, now: int, arcs: Ints, nodes: Ints) -> int:
     node = start
     for step in range(steps):
         nodes[node, _STAMP], nodes[node, _DEPTH] = now, depth - step
-        node = np.int64(arcs[nodes[node, _PARENT], HEAD])
+        node = arcs[nodes[node, _PARENT], HEAD]
     return depth
 
 
@@ -92,7 +92,7 @@ def _adopt(node: int, now: int, starts: Ints, arcs: Ints, room: Reals, nodes: In
     side, parent, least = nodes[node, SIDE], _NONE, _FAR
     for arc in range(starts[node], starts[node + 1]):
         if nodes[arcs[arc, HEAD], SIDE] == side and room[_outward(arc, -side, arcs)] > 0:
-            depth = _depth(np.int64(arcs[arc, HEAD]), now, arcs, nodes)
+            depth = _depth(arcs[arc, HEAD], now, arcs, nodes)
             if depth < least:
                 parent, least = arc, depth
     if parent >= 0:

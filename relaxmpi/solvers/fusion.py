@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from functools import reduce
 from typing import Any
@@ -20,33 +21,43 @@ from relaxmpi.solvers.network import Ids, Reals
 from relaxmpi.solvers.stages import count_links
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import FLOAT64, Value
-from relaxmpi.vector.exact import bins_of, integer_of, rounded
+from relaxmpi.vector.exact import rounded
 from relaxmpi.vector.native import native
 from relaxmpi.vector.ops import INFINITY, where
 
 REGION_NODES, REGION_LINKS = 1 << 22, 1 << 23  # above these, whole labelings are compared, and nothing is gathered
 
 
-def _gains(node: Node) -> None:
+def _gains(node: Node) -> tuple[Value, Value]:
     """What the node's share of the terms gains from the labels to the state: constraints mended, and finite cost."""
-    node, code, old, new = node.exact, node.code, node["labels"], node.state
-    for _ in code.when(old != new):
-        mended, saved = (Fold(code, operator.add, -0.0) for _ in range(2))
+    node, old, new = node.exact, node["labels"], node.state
+    mended, saved = (Fold(node.code, operator.add, -0.0) for _ in range(2))
 
-        def add(before: Value, after: Value, sharers: Value = 1, mended: Fold = mended, saved: Fold = saved) -> None:
-            if node.hard:
-                mended.add(((before == INFINITY).astype(FLOAT64) - (after == INFINITY).astype(FLOAT64)) / sharers)
-                before, after = (where(cost == INFINITY, 0.0, cost) for cost in (before, after))
-            saved.add((before - after) / sharers)
+    def add(before: Value, after: Value, sharers: Value = 1) -> None:
+        if node.hard:
+            mended.add(((before == INFINITY).astype(FLOAT64) - (after == INFINITY).astype(FLOAT64)) / sharers)
+            before, after = (where(cost == INFINITY, 0.0, cost) for cost in (before, after))
+        saved.add((before - after) / sharers)
 
-        add(node.unary_at(old), node.unary_at(new))
-        for edge in node.edges:
-            add(edge.entry(old, edge["labels"]), edge.entry(new, edge.state), 1 + _moves(edge))
-        for hyperedge in node.hyperedges:
-            before, after = hyperedge.given(lambda member: member["labels"]), hyperedge.given(lambda m: m.state)
-            add(before[old], after[new], reduce(operator.add, map(_moves, hyperedge.others), 1))
-        for column, fold in enumerate((mended, saved)):
-            code["gains"].store(2 * node.site.own + column, fold.get())
+    add(node.unary_at(old), node.unary_at(new))
+    for edge in node.edges:
+        add(edge.entry(old, edge["labels"]), edge.entry(new, edge.state), 1 + _moves(edge))
+    for hyperedge in node.hyperedges:
+        before, after = hyperedge.given(lambda member: member["labels"]), hyperedge.given(lambda member: member.state)
+        add(before[old], after[new], reduce(operator.add, map(_moves, hyperedge.others), 1))
+    return mended.get(), saved.get()
+
+
+def _store_gains(node: Node) -> None:
+    for _ in node.code.when(node["labels"] != node.state):
+        for column, gain in enumerate(_gains(node)):
+            node.code["gains"].store(2 * node.site.own + column, gain)
+
+
+def _record_gains(node: Node) -> None:
+    for _ in node.code.when(node["labels"] != node.state):
+        for name, gain in zip(("mended", "saved"), _gains(node), strict=True):
+            node.record(name, gain)
 
 
 def _moves(other: Any) -> Value:
@@ -99,27 +110,32 @@ def gaining(graph: Graph, ids: Ids, gains: Reals) -> NDArray[np.bool_]:
     return np.asarray(np.where(np.abs(mended) < 0.5, saved > 0, mended > 0)[regions])
 
 
+def _refused(run: Run, differing: Ids) -> Ids:
+    """Collective. Those of this rank's differing nodes whose region does not gain."""
+    layout, arguments, world = run.machine.layout, run.machine.arguments, run.world
+    if "gains" not in arguments:
+        arguments["gains"] = np.zeros((math.prod(block_shape(layout.block)), 2))
+    run.machine.visit_all(Survey(_store_gains), "measure")
+    own = block_ids(layout.block, layout.shape).reshape(-1)[differing], arguments["gains"].take(differing, axis=0)
+    parts = world.allgather(own)
+    ids, gains = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order, taken = np.argsort(ids, kind="stable"), np.empty(len(ids), np.bool_)
+    taken[order] = gaining(linked_graph(run.problem), ids[order], gains.take(order, axis=0))
+    start = sum(len(part[0]) for part in parts[: world.rank])
+    return differing[~taken[start : start + len(differing)]]
+
+
 def fuse(run: Run) -> None:
     """Collective. The state of a rule on labels becomes its fusion with the labels of the last measured round."""
-    machine, world, problem = run.machine, run.world, run.problem
-    layout, arguments = machine.layout, machine.arguments
-    if "gains" not in arguments:
-        arguments["gains"] = np.zeros((*block_shape(layout.block), 2))
+    machine, problem = run.machine, run.problem
     machine.refresh("state")
-    machine.visit_all(Survey(_gains), "measure")
-    old, new = layout.own(arguments["labels"]), layout.own(arguments["state"])
-    differing = np.flatnonzero(old != new)
-    gains = arguments["gains"].reshape(-1, 2).take(differing, axis=0)
+    old, new = (machine.layout.own(machine.arguments[name]) for name in ("labels", "state"))
     if problem.num_nodes <= REGION_NODES and count_links(problem) <= REGION_LINKS:
-        parts = world.allgather((block_ids(layout.block, layout.shape).reshape(-1)[differing], gains))
-        ids, gains = (np.concatenate(column) for column in zip(*parts, strict=True))
-        order, taken = np.argsort(ids, kind="stable"), np.empty(len(ids), np.bool_)
-        taken[order] = gaining(linked_graph(problem), ids[order], gains.take(order, axis=0))
-        start = sum(len(part[0]) for part in parts[: world.rank])
-        refused = np.unravel_index(differing[~taken[start : start + len(differing)]], new.shape)
+        refused = np.unravel_index(_refused(run, np.flatnonzero(old != new)), new.shape)
         new[refused] = old[refused]
     else:
-        mended, saved = (world.reduce(integer_of(bins_of(column)), operator.add) for column in gains.T)
+        machine.visit_all(Survey(_record_gains), "measure")
+        mended, saved = (run.world.reduce(machine.tally.take(f"sum:{n}"), operator.add) for n in ("mended", "saved"))
         if (round(rounded(mended)), saved) <= (0, 0):
             new[...] = old
     machine.refresh("state")

@@ -63,7 +63,9 @@ WAYS = {
 
 
 @pytest.mark.parametrize("packing", WAYS)
-@pytest.mark.parametrize(("suffix", "text", "energy"), [("uai", UAI, uai_energy), ("wcsp", WCSP, wcsp_energy)])
+@pytest.mark.parametrize(
+    ("suffix", "text", "energy"), [("uai", UAI, uai_energy), ("wcsp", WCSP, wcsp_energy)], ids=["uai", "wcsp"]
+)
 def test_every_energy(tmp_path, suffix, text, energy, packing):
     problem = rx.load(written(tmp_path, f"model.{suffix}{packing}", WAYS[packing](text)))
     assert problem.label_counts.tolist() == [2, 3, 2]
@@ -92,7 +94,7 @@ def test_the_command_reports_evidence_and_writes_map_and_mar(tmp_path):
     assert (kind, list(map(float, numbers))) == ("MAR", pytest.approx([3, 2, 1, 0, 3, 1 / 7, 6 / 7, 0, 2, 1, 0]))
 
 
-@pytest.mark.parametrize(("suffix", "text"), [("uai", UAI), ("wcsp", WCSP)])
+@pytest.mark.parametrize(("suffix", "text"), [("uai", UAI), ("wcsp", WCSP)], ids=["uai", "wcsp"])
 def test_a_file_cut_off_after_any_word_is_refused(tmp_path, suffix, text):
     words = text.split()
     for count in range(len(words)):

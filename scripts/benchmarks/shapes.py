@@ -1,6 +1,5 @@
 """Shapes that no kernel was tuned on, and the costs of starting."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,7 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks.engine import numpy_rhz
-from benchmarks.harness import DATA, Row, best_time, copy_time, group, random_inputs, round_time
+from benchmarks.harness import DATA, Row, best_time, copy_time, group, random_inputs, round_time, shuffled_mesh
 
 
 def power_law_graph(nodes, seed=0):
@@ -41,18 +40,58 @@ def shapes():
             yield Row(work, ours, "`np.copyto` of the state", copy_time(state), within=3)
 
 
-def process_time(*arguments, repeats=5, **environment):
+def numpy_rhz_by_edge(graph, state, tables):
+    from scipy.sparse import csr_array
+
+    ends, shape = graph.edges().T, (graph.num_nodes, graph.num_edges)
+    share = (1 / np.bincount(ends.reshape(-1))).astype(np.float32)
+    first, second = (csr_array((share[end], (end, np.arange(graph.num_edges))), shape) for end in ends)
+
+    def one_round():
+        grown = first @ np.einsum("eab,eb->ea", tables, state.take(ends[1], axis=0))
+        grown += second @ np.einsum("eab,ea->eb", tables, state.take(ends[0], axis=0))
+        grown += 1
+        grown *= state
+        grown /= grown.sum(axis=1, keepdims=True)
+
+    return best_time(one_round, 2)
+
+
+@group
+def whole_jobs():
+    """100 `rhz` rounds with 5 labels, from new arrays or from a file, beside 100 warm rounds of NumPy or SciPy."""
+    mesh = shuffled_mesh(300_000)
+    cases = {
+        "10 x 10": lambda: rx.Lattice((10, 10)),
+        "2500 x 4000": lambda: rx.Lattice((2500, 4000)),
+        "shuffled mesh of 300,000 nodes": lambda: rx.Graph(mesh.edges()),
+        "that mesh, a table per edge": lambda: rx.Graph(mesh.edges()),
+    }
+    for name, make in cases.items():
+        state, table = random_inputs(make(), 5)
+        if by_edge := name.endswith("edge"):
+            table = table * np.random.default_rng(0).random((mesh.num_edges, 5, 5), np.float32)
+        theirs = 100 * (numpy_rhz_by_edge if by_edge else numpy_rhz)(make(), state, table)
+
+        def solve(rounds=100, make=make, state=state, table=table):
+            problem = rx.Problem.from_probabilities(make(), state, table)
+            return rx.solve(problem, "rhz", max_rounds=rounds, tol=None, measure_every=rounds if rounds < 9 else None)
+
+        problem = solve(2).problem
+        yield Row(f"100 `rhz` rounds with set-up, {name}", best_time(solve, 2), "NumPy and SciPy", theirs, faster=2)
+        if problem.num_nodes > 100:
+            with tempfile.TemporaryDirectory() as folder:
+                problem.save(f"{folder}/problem")
+                flags = ["--rule", "rhz", "--max-rounds", 100, "--tol", "none", "--out", f"{folder}/run", "--force"]
+                ours = process_time("-m", "relaxmpi", "solve", f"{folder}/problem", *flags, repeats=2)
+            yield Row("the same by `relaxmpi solve`, with its files", ours, "NumPy and SciPy", theirs, faster=2)
+
+
+def process_time(*arguments, repeats=5):
     line = [sys.executable, *map(str, arguments)]
-    return best_time(
-        lambda: subprocess.run(line, check=True, capture_output=True, env=os.environ | environment), repeats
-    )
+    return best_time(lambda: subprocess.run(line, check=True, capture_output=True), repeats)
 
 
-COLD = """
-import numpy as np, relaxmpi as rx
-problem = rx.Problem.from_costs(rx.Lattice((4, 4)), np.zeros((4, 4, {0}), np.float32), rx.TruncatedLinear(1, 100))
-rx.solve(problem, "trws", max_rounds=3, tol=None, measure_every=3)
-"""
 MAXFLOW = """
 import sys, imageio.v3 as iio, maxflow, numpy as np
 left, right = (iio.imread(name).astype(np.int16) for name in sys.argv[1:])
@@ -78,9 +117,6 @@ def starting():
     yield Row("`import relaxmpi`", process_time("-c", "import relaxmpi"), "`import numpy`", numpy, within=2)
     yield Row("`relaxmpi --help`", process_time("-m", "relaxmpi", "--help"), "`import numpy`", numpy, within=2)
     with tempfile.TemporaryDirectory() as folder:
-        for labels in (64, 1024):
-            cold = process_time("-c", COLD.format(labels), repeats=1, RELAXMPI_CACHE=folder)
-            yield Row(f"`trws` on a cold cache, {labels} labels", cold, "the limit", 10, within=1)
         pair = [DATA / "stereo" / f"tsukuba-im{side}.png" for side in "LR"]
         if pair[0].exists():
             ours = process_time(

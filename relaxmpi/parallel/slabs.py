@@ -28,15 +28,15 @@ class _Turns:
 
 
 class _Unread(Patchwork):
-    boxes: Any
+    boxes: _Turns  # type: ignore[assignment]
 
     @property
     def row(self) -> tuple[int, ...]:
-        return tuple(self.boxes.source.row)
+        return self.boxes.source.row
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.boxes.source.dtype)
+        return self.boxes.source.dtype
 
     @property
     def complete(self) -> bool:

@@ -19,6 +19,7 @@ _MOST_HALVINGS = 30  # in one round; after that the state stays as it was
 
 def _badness(run: Run) -> int:
     """Collective. The objective as an exact sum, lower being better. What the round recorded is left for its row."""
+    assert run.rule.observe is not None
     tally, pending = run.machine.tally, set(run.machine.tally.used)
     run.machine.visit_all(passes.Survey(run.rule.observe), "measure")
     sums = {name: tally.take(name) for name in sorted(tally.used.keys() - pending)}

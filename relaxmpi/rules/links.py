@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from relaxmpi.rules.loops import watched
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import Code, Value
 from relaxmpi.vector.ops import INFINITY, maximum, minimum
@@ -22,7 +24,7 @@ class Links(Generic[Link]):
 
     def __iter__(self) -> Iterator[Link]:
         """For sending and recording. To carry a value from one edge to the next, use a fold."""
-        return self._links()
+        return watched(self._links(), sys._getframe(1))
 
     def __len__(self) -> int:
         raise TypeError("a node's edges are not a list: use node.edges.count, or a fold such as node.edges.sum(...)")

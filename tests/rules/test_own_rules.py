@@ -84,7 +84,9 @@ def misspells(node):
 
 
 def adds_in_a_loop(node):
-    heard = sum(edge.state for edge in node.edges)
+    heard = node.state
+    for edge in node.edges:
+        heard = heard + edge.state
     return normalize(heard)  # fold with node.edges.sum
 
 
@@ -123,6 +125,27 @@ def test_a_mistake_is_told_in_one_line_with_its_place(function):
     message = str(caught.value)
     assert f"test_own_rules.py, line {start + len(lines) - 1}" in message and "\n" not in message
     assert lines[-1].split("# ")[1].strip() in message.replace(lines[-1].strip(), "")
+
+
+def counts(node):
+    degree = 0
+    for _ in node.edges:
+        degree += 1
+    return node.state * degree
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        counts,
+        lambda node: node.state * sum(1 for _ in node.edges),
+        lambda node: node.state * max(place for place, _ in enumerate(node.edges)),
+        lambda node: sum(edge.state for edge in node.edges),
+    ],
+)
+def test_counting_edges_in_python_is_refused(function):
+    with pytest.raises(rx.InputError, match=r"test_own_rules.py, line .* node.edges.count"):
+        rx.solve(PROBLEM, function)
 
 
 def test_from_a_file_on_the_command_line(tmp_path):

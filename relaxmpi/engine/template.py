@@ -23,6 +23,7 @@ from relaxmpi.vector.ops import maximum, minimum
 
 Body = Callable[[Code, Site], Records]
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
+_DENSE_IN_FLIGHT = 6  # a message through a dense table is a longer chain still
 _PREFETCHED_CHUNKS = 4
 _NEARBY_ROWS = 4096  # neighbours in lists are numbered nearby, but met in no order that the processor can foresee
 _PREFETCH_BYTES = 1024
@@ -143,6 +144,8 @@ class BlockVisitor:
         self.single = replace(lanes, packed=False)
         self.unrolled = wiring.ports * lanes.chunks <= _UNROLLED_CHUNKS
         self.in_flight = _IN_FLIGHT.get(lanes.chunks, 1) if wiring.ports <= 8 and self.unrolled else 1
+        if self.in_flight > 1 and lanes.chunks == 1 and build.labels > 8 and build.messages == "edge":
+            self.in_flight = self.in_flight if build.table.scope == "band" else _DENSE_IN_FLIGHT
 
     def visit(self, schedule: str) -> None:
         code = self.code

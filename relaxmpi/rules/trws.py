@@ -8,6 +8,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
+from relaxmpi.model.checks import COSTS, value_range
+from relaxmpi.model.conversions import Terms
+from relaxmpi.model.problem import Problem
 from relaxmpi.rules.hyperedges import Hyperedge
 from relaxmpi.rules.processor import Edge, Node
 from relaxmpi.rules.rule import Row, Rule, Step
@@ -46,6 +49,7 @@ def _chains(node: Node) -> Value:
 
 def _sweep(node: Node, boost: Value = 0.0) -> Value:
     """A `boost` near 0.15 leans toward belief propagation: good labelings come much sooner, under a looser bound."""
+    boost = node.each_round("boost", lambda: boost * node.parameter("finite_tables")) if node.hard else boost
     share = (_by_edges(node) + node.hyperedges.sum(_heard)) * minimum((1 + boost) / _chains(node), 1.0)
     labeling = node.measuring and node.build.backward
     label = best_label(node) if labeling else None
@@ -89,6 +93,11 @@ def _bound_of_edge(edge: Edge, share: Value, message: Value) -> None:
     edge.node.record("lower_bound", smallest(less(edge.node, offered, message.astype(FLOAT64))))
 
 
+def _constants(problem: Problem, terms: Terms) -> dict[str, float]:
+    """Only finite tables bound boosted messages. Others overflow, and an infinity would rule out a possible label."""
+    return {"finite_tables": all(value_range(table, COSTS, "pair costs")[1] < INFINITY for table in terms.tables())}
+
+
 def gap_is_closed(energy: float, bound: float) -> bool:
     return energy < INFINITY and energy - bound <= 1e-12 * abs(energy)
 
@@ -117,6 +126,7 @@ trws = Rule(
     messages="edge",
     hyperedges=True,
     settled=_settled,
+    constants=_constants,
     limits={"boost": (0, 1)},
     tol=1e-5,
     max_rounds=500,

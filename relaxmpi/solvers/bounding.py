@@ -57,6 +57,7 @@ class Bounding(Control):
     def around_round(self, run: Run) -> Iterator[None]:
         tally, (phase, turn) = run.machine.tally, divmod(run.round - 1, _PHASE)
         boosted = phase in _BOOSTED_PHASES and (run.measure_every or 1) <= _PHASE  # or no plain round might be measured
+        boosted &= bool(run.machine.arguments["param.finite_tables"])
         boost = float(np.interp(turn, (0, _PHASE - 1), _BOOSTS)) if boosted else 0.0
         run.machine.arguments["param.boost"] = boost
         yield

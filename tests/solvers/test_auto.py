@@ -58,6 +58,15 @@ def test_the_bound_on_hyperedges_is_valid_in_every_round(seed):
     assert (bounds[1:] <= energies.min() + 1e-9).all()
 
 
+def test_boost_cannot_rule_out_a_possible_label():
+    """Around cycles of hard constraints, boosted messages would grow until they overflow."""
+    unary, equal = np.random.default_rng(0).random((40, 50, M), np.float32), np.where(np.eye(M), 0, np.inf)
+    result = rx.solve(
+        rx.Problem.from_costs(rx.Lattice((40, 50)), unary, equal), rx.rules.trws(boost=0.5), max_rounds=40, tol=None
+    )
+    assert np.isfinite(result.messages).all()
+
+
 def test_the_bound_is_tight_on_a_tree_of_hyperedges():
     rng = np.random.default_rng(0)
     hyperedges = [([[2, 0, 1], [3, 2, 4]], rng.random((2, M, M, M)), [1.0, 2.0])]

@@ -121,7 +121,7 @@ class _Auto(Trail):
         self.tol = float((1e-7 if small else _TOL) if options.tol == "auto" else options.tol or 0)
         found = self.run("trws", self.control.rule(), init=options.init, tol=self.tol, measure_every=4 if small else 8)
         self.bound = float(np.fmax.reduce(found.history.get("lower_bound", []), initial=-math.inf))
-        self.first_energy = next(energy for energy in found.history["energy"] if not math.isnan(energy))
+        self.first_energy = next(energy for energy in found.history["energy"].tolist() if not math.isnan(energy))
         reason = found.stop_reason
         if reason == "converged":
             self.improve(small, smooth and self.control.weights_are_positive(), expandable)

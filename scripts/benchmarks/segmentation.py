@@ -32,26 +32,32 @@ def large_mosaic():
 @group
 def acyclic():
     """An Outex mosaic tiled to 2048 x 2048, from the same probabilities. Expansion starts from the classifier's labels,
-    and stops as soon as its error or its energy is as low as acyclic's.
+    which is several times faster than its own start. First both run to their end; then both stop at one error.
     """
     image, marks, truth = large_mosaic()
-    problem = rx.apps.texture_problem(image, rx.apps.train_texture(image, marks))
-    initial, rule = problem.unary, rx.rules.acyclic(q=0.999)
+    initial = rx.apps.texture_problem(image, rx.apps.train_texture(image, marks)).unary
+    rule = rx.rules.acyclic(q=0.999)
 
-    def solve():
-        return rx.solve(problem.replace(graph=rx.Lattice(truth.shape), unary=initial), rule).labels
+    def posed():
+        return rx.Problem.from_probabilities(rx.Lattice(truth.shape), initial, rx.Potts())
 
-    problem = problem.replace(unary=initial)
-    labels, ours = solve(), best_time(solve, 2)
-    costs = rx.Problem.from_costs(problem.graph, np.rint(-100 * np.log(initial)), rx.Potts(250))
-    error, energy, cut = (labels != truth).mean(), costs.energy(labels), grid_cut(costs)()
+    errors = [(step.labels != truth).mean() for step in rx.steps(posed(), rule)]
+    cut = grid_cut(rx.Problem.from_costs(rx.Lattice(truth.shape), np.rint(-100 * np.log(initial)), rx.Potts(250)))()
     cut.set_labeling(initial.argmax(axis=2).astype(np.int32))
-    theirs = moves = 0
-    while cut.compute_energy() > energy and (cut.get_labeling().reshape(truth.shape) != truth).mean() > error:
-        theirs += best_time(lambda label=moves % 5: cut.alpha_expansion(label), 1)
-        if (moves := moves + 1) == 20:
-            break
-    yield Row(f"`acyclic`, 2048 x 2048, 5 textures, {error:.1%} wrong", ours, f"bkgco, {moves} moves", theirs, faster=3)
+    seconds, theirs, energies = [], [], []
+    while len(energies) < 5 or energies[-1] < energies[-5]:  # until no other label's move has helped
+        seconds.append(best_time(lambda: cut.alpha_expansion(len(seconds) % 5), 1))
+        theirs.append((cut.get_labeling().reshape(truth.shape) != truth).mean())
+        energies.append(cut.compute_energy())
+    work, ours = (
+        f"`acyclic`, 2048 x 2048, 5 textures, {errors[-1]:.2%} wrong",
+        best_time(lambda: rx.solve(posed(), rule), 1),
+    )
+    yield Row(work, ours, f"bkgco, {len(seconds)} moves, {theirs[-1]:.2%} wrong", sum(seconds), faster=3)
+    goal = 1.1 * max(errors[-1], theirs[-1])
+    rounds, moves = (1 + int(np.argmax(np.array(each) <= goal)) for each in (errors, theirs))
+    ours = best_time(lambda: rx.solve(posed(), rule, max_rounds=rounds), 1)
+    yield Row(f"the same, to {goal:.2%} wrong: {rounds} rounds", ours, f"bkgco, {moves} moves", sum(seconds[:moves]))
 
 
 @group

@@ -29,6 +29,7 @@ __all__ = ["texture", "texture_problem"]
 # Windows overlap, so neighbours repeat each other's evidence and each other's mistakes.
 _DOUBT, _TEMPER = 0.01, 0.125
 _DIAGONAL, _POTTS = 0.999, 2.5  # for acyclic, and for rules that minimise the energy
+ROUNDS = 5  # of acyclic; more did not lower the error
 
 
 def texture_problem(image: Any, model: TextureModel, smoothness: float = 1.0) -> Problem:
@@ -114,6 +115,7 @@ def texture(
         if getattr(chosen, "function", None) is acyclic.function:
             changed = {name: v for name, v in chosen.params.items() if repr(v) != repr(acyclic.params[name])}
             chosen = acyclic(**{"q": _DIAGONAL} | ({} if "trees" in changed else fitted.tuned) | changed)
+            options.setdefault("max_rounds", ROUNDS)
         problem = texture_problem(pixels, fitted, smoothness)
     result = solve(problem, chosen, **options)
     result = replace(result, details=result.details | {"classes": fitted.classes.tolist()})

@@ -49,8 +49,8 @@ FOREST_PASS = replace(sum_product_pass, name="tree", steps=(Step(_take_evidence)
 
 
 def _filter(node: Node) -> Value:
-    """Leaves to root: the posterior given the node's subtree."""
-    joint = _evidence(node) * node.behind.product(lambda child: child.support(child["filtered"]))
+    """Leaves to root: the posterior given the node's subtree. The table is symmetric, and a child sums to 1."""
+    joint = _evidence(node) * node.behind.product(lambda child: child.offer(child["filtered"], folded=1.0))
     return joint / total(joint)
 
 
@@ -58,7 +58,8 @@ def _interpolate(node: Node) -> Value:
     """Root to leaves: the posterior given everything. What the parent heard from this node is divided out."""
     filtered = node["filtered"]
     told = node.behind.product(lambda parent: parent.support(parent.state / parent.offer(filtered, folded=1.0)))
-    return _contribute(node, normalize(filtered * told))
+    joint = filtered * told
+    return _contribute(node, joint / total(joint))
 
 
 # The same posteriors without logarithms or stored messages, for a diagonal that is too mild to underflow.

@@ -10,6 +10,7 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks.harness import DATA, Row, best_time, grid_cut, group
+from relaxmpi.apps.texture import ROUNDS
 from relaxmpi.parallel.launch import call_on_ranks
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
@@ -49,15 +50,15 @@ def acyclic():
         seconds.append(best_time(lambda: cut.alpha_expansion(len(seconds) % 5), 1))
         theirs.append((cut.get_labeling().reshape(truth.shape) != truth).mean())
         energies.append(cut.compute_energy())
-    work, ours = (
-        f"`acyclic`, 2048 x 2048, 5 textures, {errors[-1]:.2%} wrong",
-        best_time(lambda: rx.solve(posed(), rule), 1),
-    )
-    yield Row(work, ours, f"bkgco, {len(seconds)} moves, {theirs[-1]:.2%} wrong", sum(seconds), faster=3)
+    peer = f"bkgco, {len(seconds)} moves, {theirs[-1]:.2%} wrong"
+    for rounds, whose in ((ROUNDS, "as in `texture`"), (len(errors), "the rule's own")):
+        ours = best_time(lambda rounds=rounds: rx.solve(posed(), rule, max_rounds=rounds), 1)
+        work = f"`acyclic`, 2048 x 2048, 5 textures, {rounds} rounds ({whose}), {errors[rounds - 1]:.2%} wrong"
+        yield Row(work, ours, peer, sum(seconds), faster=3)
     goal = 1.1 * max(errors[-1], theirs[-1])
     rounds, moves = (1 + int(np.argmax(np.array(each) <= goal)) for each in (errors, theirs))
     ours = best_time(lambda: rx.solve(posed(), rule, max_rounds=rounds), 1)
-    yield Row(f"the same, to {goal:.2%} wrong: {rounds} rounds", ours, f"bkgco, {moves} moves", sum(seconds[:moves]))
+    yield Row(f"the same, to {goal:.2%} wrong: round {rounds}", ours, f"bkgco, {moves} moves", sum(seconds[:moves]))
 
 
 @group

@@ -77,7 +77,7 @@ def lattice_tree(shape: Sequence[int], name: str) -> Forest:
 
 
 @native
-def _leader(leaders: Ids, node: int) -> int:
+def leader(leaders: Ids, node: int) -> int:
     while leaders[node] != node:
         leaders[node] = leaders[leaders[node]]
         node = leaders[node]
@@ -87,7 +87,7 @@ def _leader(leaders: Ids, node: int) -> int:
 @native
 def _kruskal(edges: Ids, ranking: Ids, leaders: Ids, taken: NDArray[np.bool_]) -> None:
     for edge in ranking:
-        one, other = _leader(leaders, edges[edge, 0]), _leader(leaders, edges[edge, 1])
+        one, other = leader(leaders, edges[edge, 0]), leader(leaders, edges[edge, 1])
         if one != other:
             leaders[max(one, other)] = min(one, other)
             taken[edge] = True

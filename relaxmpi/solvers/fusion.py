@@ -16,6 +16,7 @@ from relaxmpi.model.graph import Graph
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.sources import block_ids, block_shape
 from relaxmpi.parallel.deal import linked_graph
+from relaxmpi.parallel.spanning import leader
 from relaxmpi.rules.processor import Node
 from relaxmpi.solvers.network import Ids, Reals
 from relaxmpi.solvers.stages import count_links
@@ -65,20 +66,12 @@ def _moves(other: Any) -> Value:
 
 
 @native
-def _root(parents: Ids, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
-
-
-@native
 def _join(pairs: Ids, places: NDArray[np.int32], parents: Ids) -> None:
     """Afterwards each place points at the lowest of its region."""
     for pair in range(len(pairs)):
         first, second = places[pairs[pair, 0]], places[pairs[pair, 1]]
         if first >= 0 and second >= 0:
-            one, other = _root(parents, np.int64(first)), _root(parents, np.int64(second))
+            one, other = leader(parents, np.int64(first)), leader(parents, np.int64(second))
             parents[max(one, other)] = min(one, other)
     for place in range(len(parents)):
         parents[place] = parents[parents[place]]

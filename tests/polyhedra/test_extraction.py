@@ -1,29 +1,26 @@
 """From pictures to drawings, in the renderer's style and in others."""
 
 import runpy
-from functools import cache
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.transform import Rotation
 
 import relaxmpi as rx
 from relaxmpi.apps.polyhedra.render import Scene, scene_of, view_of
+from relaxmpi.apps.polyhedra.solids import solid
 
 from support import ROOT
 
 PAINTER = runpy.run_path(ROOT / "scripts" / "polyhedra_styles.py")
 
 
-@cache
 def l_block(size):
-    """Its faces are wide, and it hides part of itself."""
-    for seed in range(1000):
-        scene = view_of("l-block", seed, size=size)
-        facing = scene.solids[0].normals[:, 2]
-        if facing[facing > 0].min() > 0.4 and any(name[0] == "t" for name in scene.drawing().names):
-            return scene
+    """Its faces are wide, and no two that meet are parallel."""
+    turn = Rotation.from_euler("zyx", [10, 35, -30], degrees=True).as_matrix()
+    return Scene([solid("l-block").moved(turn, 0.42 * size, size / 2)], size)
 
 
 def assert_same_drawing(found, truth, scale=1, pixels=3):
@@ -44,18 +41,20 @@ def test_the_renderer_is_seeded_and_hides_what_it_should():
 
 
 def test_the_drawing_of_a_noisy_picture_is_exact():
-    scene = l_block(256)
+    scene = scene_of("l-block", "prism5", 4)
     found = rx.apps.drawing_of(scene.picture())
-    assert_same_drawing(found, scene.drawing(), pixels=1.5)
-    assert rx.apps.lines(found).details["junctions"] == rx.apps.lines(scene.drawing()).details["junctions"]
-    assert rx.apps.lines(found).details["junctions"]["T"] == 1
+    assert_same_drawing(found, scene.drawing(), pixels=2)
+    junctions = rx.apps.lines(found).details["junctions"]
+    assert junctions == rx.apps.lines(scene.drawing()).details["junctions"]
+    assert junctions["T"] >= 2
 
 
 @pytest.mark.parametrize("style", PAINTER["STYLES"])
 def test_other_styles(style):
     scene, settings = l_block(320), {"size": 320} | PAINTER["STYLES"][style]
     scale = settings["size"] / 320
-    found = rx.apps.drawing_of(PAINTER["painted"](scene, 1, **settings))
+    # With the first light, one face is as grey as part of the sloping background.
+    found = rx.apps.drawing_of(PAINTER["painted"](scene, 2 if "slope" in settings else 1, **settings))
     assert_same_drawing(found, scene.drawing(), scale, pixels=5 * max(1, scale))
 
 

@@ -43,7 +43,11 @@ def pruned(drawing: Drawing) -> Drawing:
 def fused(drawing: Drawing, bars: Any = ()) -> Drawing:
     """Without the vertices at which a line merely goes on. Those in `bars` go too, if they have two edges."""
     darts = np.flatnonzero(drawing.degrees[drawing.tails] == 2)
-    straight = is_straight(drawing.vectors[darts], drawing.vectors[drawing.following[darts]], FUSE)
+    straight = is_straight(
+        drawing.vectors[darts],
+        drawing.vectors[drawing.following[darts]],
+        drawing.straight if drawing.is_exact else FUSE,
+    )
     through = darts[straight | np.isin(drawing.tails[darts], bars)]
     if not len(through):
         return drawing
@@ -86,7 +90,11 @@ def readings(drawing: Drawing) -> Iterator[Drawing]:
     """
     slack, seen = _ROUNDING * drawing.size, set()
     for degrees in (drawing.straight, TEE, None):
-        darts = drawing.tails[:0] if degrees is None else stems(drawing, degrees, slack)
+        darts = (
+            drawing.tails[:0]
+            if degrees is None
+            else stems(drawing, degrees, slack * (degrees == TEE or not drawing.is_exact))
+        )
         if darts.tobytes() not in seen:
             seen.add(darts.tobytes())
             yield fused(detached(drawing, darts), bars=drawing.tails[darts]) if len(darts) else drawing

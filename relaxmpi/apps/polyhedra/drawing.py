@@ -148,6 +148,15 @@ class Drawing:
         """Twice the greatest distance from the centroid."""
         return 2 * float(np.linalg.norm(self.points - self.points.mean(0), axis=1).max())
 
+    @cached_property
+    def is_exact(self) -> bool:
+        """Neither measured in a picture, nor rounded to less than about four digits."""
+        if self.straight > ROUNDED_STRAIGHT or not len(self.points):
+            return False
+        return not np.array_equal(
+            self.points, self.points.round(int(np.clip(np.floor(3.7 - np.log10(self.size + 1e-300)), -9, 15)))
+        )
+
     def with_edges(self, edges: Any) -> Drawing:
         """These edges, and only the vertices that they use."""
         edges = np.asarray(edges, np.int64).reshape(-1, 2)

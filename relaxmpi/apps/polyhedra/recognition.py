@@ -30,10 +30,12 @@ def _described(index: Index, part: Part, matches: list[tuple[Pair, Ids]], thresh
     for (number, votes, alignment), (pair, partners) in zip(part.ranked, matches, strict=False):
         view, matched = index.views[number], pair.matched_edges(partners)
         solid = np.flatnonzero((partners >= 0) & (drawing.degrees > 1) & (view.drawing.degrees[partners] > 1))
+        # Only an exact drawing shows every thin face, so only there does each unmatched line tell.
+        score = alignment.score * (matched / len(drawing.edges)) ** (0.5 * drawing.is_exact)
         candidates.append(
             {
                 "name": view.object,
-                "score": round(alignment.score, 4) if matched >= LEAST_EDGES else 0.0,
+                "score": round(score, 4) if matched >= LEAST_EDGES else 0.0,
                 "votes": round(votes, 4),
                 "matched": round(2 * matched / (len(drawing.edges) + len(view.drawing.edges)), 4),
                 "view": view.sources[0],

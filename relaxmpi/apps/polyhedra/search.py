@@ -154,7 +154,9 @@ class Search:
         behind = [piece for other in rest for piece in self._kept(other, pieces)]
         welds = _welds(part.drawing, front.taken, front.ranked[0][2], front.reach) if front.ranked else np.inf
         best = max(piece.score for piece in behind)
-        if welds <= 1:
+        if part.drawing.is_exact:  # no T was missed, so only two objects that touch can explain it
+            stands = welds <= 1 and min(front.score, best) >= _CERTAIN
+        elif welds <= 1:
             stands = front.score >= (_FRONT if best >= self.threshold else _SURE)
         else:
             stands = welds == 2 and front.score >= _CERTAIN and best >= _FRONT
@@ -177,7 +179,8 @@ class Search:
         others = [(n, cut) for n, way in enumerate(ways) if _merit(best[n]) < _SURE for cut in way]
         for (number, _), reading in zip(others, self._read([cut for _, cut in others]), strict=True):
             named = any(part.score >= self.threshold for part in reading)
-            if named and _merit(reading) > _merit(best[number]) + 0.01:
+            least = self.threshold * clusters[number].is_exact  # its Ts are seldom in doubt
+            if named and _merit(reading) > max(least, _merit(best[number]) + 0.01):
                 best[number] = reading
         kept = (part for reading in best for part in _without_scraps(reading, self.index, self.threshold))
         return sorted(kept, key=lambda part: -part.length)

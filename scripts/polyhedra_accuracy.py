@@ -147,7 +147,7 @@ if __name__ == "__main__":
     tables = {table.__name__: table for table in (drawings, scenes, unknown, convex, extraction, styles)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=2000)
     parser.add_argument("--share", type=float, default=1.0, help="run only this share of the cases")
     given = parser.parse_args()
     for name in given.tables:

@@ -41,7 +41,7 @@ def test_the_renderer_is_seeded_and_hides_what_it_should():
 
 
 def test_the_drawing_of_a_noisy_picture_is_exact():
-    scene = scene_of("l-block", "prism5", 4)
+    scene = scene_of("cube", "prism3", 15, size=320)  # no two faces that meet are equally grey
     found = rx.apps.drawing_of(scene.picture())
     assert_same_drawing(found, scene.drawing(), pixels=2)
     junctions = rx.apps.lines(found).details["junctions"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.apps.polyhedra.alignment import Target, align
 from relaxmpi.apps.polyhedra.cleanup import clusters, components, core, readings
-from relaxmpi.apps.polyhedra.drawing import Drawing, Points
+from relaxmpi.apps.polyhedra.drawing import ROUNDED_STRAIGHT, Drawing, Points
 from relaxmpi.apps.polyhedra.keys import OTHER_WEIGHT, TABLES, Hashes, edge_weights, hash_keys
 from relaxmpi.apps.polyhedra.shapes import has_flat_faces, shape_space, thinnest_face
 from relaxmpi.apps.polyhedra.tables import Table
@@ -37,10 +37,11 @@ class View:
     object: str
     sources: list[str]
     drawing: Drawing
+    measured: bool = False  # taken from a picture, where lines may have been lost
 
     @cached_property
     def space(self) -> Points:
-        return shape_space(self.drawing)
+        return shape_space(self.drawing, self.measured)
 
 
 def appearances(drawing: Drawing) -> NDArray[np.int16]:
@@ -112,7 +113,9 @@ class Index:
         part = intact[0] if len(intact) == 1 else next(filter(has_flat_faces, intact), intact[0])
         bare = Drawing(part.points, part.edges, part.names)  # without all that was derived, to save memory
         quality = thinnest_face(part) / 8.0 ** (part.degrees == 1).sum()  # a T may be an accident of the pose
-        return Entry(View(name, [source], bare), self.keys(part), appearances(part), quality)
+        return Entry(
+            View(name, [source], bare, drawing.straight > ROUNDED_STRAIGHT), self.keys(part), appearances(part), quality
+        )
 
     def add(self, entries: Iterable[Entry]) -> None:
         """A view joins an earlier one of its object that can be turned to look just like it."""
@@ -128,7 +131,8 @@ class Index:
             elif view.sources[0] not in twin.sources:
                 twin.sources += view.sources
         first = len(self.views)
-        vars(self).pop("_usual", None)
+        for derived in ("_usual", "doubts"):
+            vars(self).pop(derived, None)
         self.tables = [table.extended([entry.keys[t] for entry in new], first) for t, table in enumerate(self.tables)]
         self.views += [entry.view for entry in new]
         self.subgraphs = np.append(self.subgraphs, [len(entry.keys[0]) for entry in new]).astype(np.int64)
@@ -147,6 +151,14 @@ class Index:
     @cached_property
     def _usual(self) -> Points:
         return 0.15 * np.log([len(view.sources) for view in self.views])
+
+    @cached_property
+    def doubts(self) -> Points:
+        """By view, a handicap in ranking. A picture that looks like few others of its object has often lost lines."""
+        totals: Counter[str] = Counter()
+        for view in self.views:
+            totals[view.object] += len(view.sources)
+        return 0.025 * np.log([totals[view.object] / len(view.sources) if view.measured else 1 for view in self.views])
 
     def likeness(self, part: Drawing) -> Points:
         """By view, the Dice overlap of edge appearances, plus a little if many views were merged into it.
@@ -169,7 +181,7 @@ class Index:
         for name, table in zip(TABLES, self.tables, strict=True):
             arrays |= {f"{name}_hashes": table.hashes, f"{name}_postings": table.postings}
         views = [
-            {"object": view.object, "sources": view.sources, "edges": len(drawing.edges)}
+            {"object": view.object, "sources": view.sources, "measured": view.measured, "edges": len(drawing.edges)}
             | {"vertices": [drawing.name(vertex) for vertex in range(len(drawing.points))]}
             for view, drawing in zip(self.views, drawings, strict=True)
         ]
@@ -201,7 +213,9 @@ def load_index(path: str | PathLike[str]) -> Index:
                 _within(points[: len(names)], np.float64, (len(names), 2)),
                 _within(edges[:count], np.int64, (count, 2), len(names)),
             )
-            index.views.append(View(str(view["object"]), list(view["sources"]), Drawing(*own, names)))
+            index.views.append(
+                View(str(view["object"]), list(view["sources"]), Drawing(*own, names), bool(view["measured"]))
+            )
             points, edges = points[len(names) :], edges[count:]
         count = len(index.views)
         index.subgraphs = _within(read_array(folder / "subgraphs.npy"), np.int64, (count,))

@@ -25,8 +25,15 @@ _TIE = 0.005
 _VERIFIED = 3  # objects for each part
 
 
+def _are_tied(best: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Two perfect fits tie, however rare one of the views is."""
+    lead = best["score"] - other["score"]
+    return bool(lead + other["doubt"] - best["doubt"] <= _TIE or (lead <= _TIE and other["score"] >= 1 - 2 * _TIE))
+
+
 def _described(index: Index, part: Part, matches: list[tuple[Pair, Ids]], threshold: float) -> dict[str, Any]:
-    drawing, candidates = part.drawing, []
+    drawing = part.drawing
+    candidates: list[dict[str, Any]] = []
     for (number, votes, alignment), (pair, partners) in zip(part.ranked, matches, strict=False):
         view, matched = index.views[number], pair.matched_edges(partners)
         solid = np.flatnonzero((partners >= 0) & (drawing.degrees > 1) & (view.drawing.degrees[partners] > 1))
@@ -36,19 +43,16 @@ def _described(index: Index, part: Part, matches: list[tuple[Pair, Ids]], thresh
             {
                 "name": view.object,
                 "score": round(score, 4) if matched >= LEAST_EDGES else 0.0,
+                "doubt": round(float(index.doubts[number]), 4),
                 "votes": round(votes, 4),
                 "matched": round(2 * matched / (len(drawing.edges) + len(view.drawing.edges)), 4),
                 "view": view.sources[0],
                 "correspondences": {drawing.name(vertex): view.drawing.name(partners[vertex]) for vertex in solid},
             }
         )
-    candidates.sort(key=lambda candidate: -candidate["score"])  # type: ignore[operator]
-    best: Any = candidates[0] if candidates else {"score": 0.0}
-    tied = (
-        sorted(str(c["name"]) for c in candidates if c["score"] >= best["score"] - _TIE)
-        if best["score"] >= threshold
-        else []
-    )
+    candidates.sort(key=lambda candidate: candidate["doubt"] - candidate["score"])
+    best = candidates[0] if candidates else {"score": 0.0}
+    tied = sorted(other["name"] for other in candidates if best["score"] >= threshold and _are_tied(best, other))
     return {
         **(best if len(tied) == 1 else {}),
         "name": " or ".join(tied) or UNKNOWN,

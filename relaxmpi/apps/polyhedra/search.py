@@ -28,6 +28,7 @@ class Part:
     whole: Part | None = None
     taken: Mask = field(default_factory=lambda: np.zeros(0, bool))  # the lines of `whole`, if this is its front
     reach: float = 0.0
+    fits: list[Alignment] = field(default_factory=list)
     ranked: list[tuple[int, float, Alignment]] = field(default_factory=list)  # each object's best view, with its votes
 
     @property
@@ -122,7 +123,7 @@ class Search:
 
     def _rank(self, work: Iterable[tuple[list[Part], Reading]]) -> None:
         """The pairs of a part and a candidate view are shared out."""
-        views, pairs = self.index.views, []
+        views, doubts, pairs = self.index.views, self.index.doubts, []
         for parts, reading in work:
             parts = [part for part in parts if LEAST_EDGES <= len(part.drawing.edges) <= MAX_OBJECT_EDGES]
             for part, target in zip(parts, _targets(parts, reading, self.tolerance), strict=True):
@@ -131,14 +132,17 @@ class Search:
                 pairs += [(part, target, view, float(votes[view])) for view in chosen]
         fits = shared_out(self.world, lambda pair: align(pair[1], views[pair[2]].drawing, views[pair[2]].space), pairs)
         aligned = [(pair, fit) for pair, fit in zip(pairs, fits, strict=True) if fit]
-        for (part, _, view, vote), fit in sorted(aligned, key=lambda entry: -round(entry[1].score, 6)):
+        for (part, _, view, vote), fit in sorted(
+            aligned, key=lambda entry: round(doubts[entry[0][2]] - entry[1].score, 6)
+        ):
+            part.fits.append(fit)
             if all(views[view].object != views[earlier].object for earlier, *_ in part.ranked):
                 part.ranked.append((view, vote, fit))
 
     def _split(self, part: Part) -> Reading:
         """Where a T fell on a corner, or an outline has no contrast, two objects form one component."""
-        drawing, ranked = part.drawing, part.ranked if part.score < self.threshold and not part.taken.any() else []
-        fits = [fit for *_, fit in ranked if _welds(drawing, fit.explained, fit, part.reach / 2) <= 2]
+        drawing, fits = part.drawing, part.fits if part.score < self.threshold and not part.taken.any() else []
+        fits = [fit for fit in fits if _welds(drawing, fit.explained, fit, part.reach / 2) <= 2]
         if not fits:
             return []
         fit = max(fits, key=lambda fit: fit.recall**8 * drawing.lengths[fit.explained].sum())

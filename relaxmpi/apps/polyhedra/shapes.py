@@ -49,7 +49,7 @@ def has_flat_faces(view: Drawing) -> bool:
     return bool(_depths(view)[2][:1].sum() < _FLAT)
 
 
-def shape_space(view: Drawing) -> Points:
+def shape_space(view: Drawing, measured: bool) -> Points:
     """Orthonormal columns that span every depth that the vertices could have. The first three span 1, x and y."""
     plane, depths, strains = _depths(view)
     if strains[:1].sum() >= _FLAT:  # parallel faces are equally grey, so one that hides another seems to continue it
@@ -64,4 +64,7 @@ def shape_space(view: Drawing) -> Points:
         tie = (rises[one] - ratio * rises[other]) / np.hypot(1, ratio)
         if depths.shape[1] > 1 and np.linalg.norm(tie) > 5 * _FLAT:
             depths = depths @ np.linalg.svd(tie[None])[2][1:].T
-    return np.ascontiguousarray(np.column_stack([plane, depths])[:, :_MOST_DIMENSIONS])
+    # Triangles leave depths open by nature. Otherwise a picture has lost lines, and would bend to fit anything.
+    triangles = np.bincount(view.faces)[view.face_areas > 0] == 3
+    most = RIGID if measured and 2 * triangles.sum() <= len(triangles) else _MOST_DIMENSIONS
+    return np.ascontiguousarray(np.column_stack([plane, depths])[:, :most])

@@ -22,7 +22,8 @@ def attached(drawing: Drawing) -> Drawing:
     if not len(loose):
         return drawing
     loose, slack = loose[np.argsort(drawing.points[loose, 0])], _TOUCHING * np.median(drawing.lengths)
-    ends, edges = drawing.points[drawing.edges], []
+    ends = drawing.points[drawing.edges]
+    edges: list[tuple[int, int]] = []
     spans = drawing.points[loose, 0].searchsorted(np.sort(ends[..., 0]) + np.array([-slack, slack]))
     for (a, b), (start, end), (first, stop) in zip(drawing.edges.tolist(), ends, spans, strict=True):
         near = loose[first:stop][distances(drawing.points[loose[first:stop]], start[None], end[None])[:, 0] < slack]

@@ -240,5 +240,5 @@ def read_drawing(path: Path) -> Drawing:
     try:
         content = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: this is not a drawing in JSON: {error}") from None
     return Drawing.from_dict(content, str(path))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from relaxmpi.apps.answers import world_in
+from relaxmpi.apps.polyhedra.alignment import Alignment
 from relaxmpi.apps.polyhedra.cleanup import clusters, components, readings
 from relaxmpi.apps.polyhedra.database import MAX_OBJECT_EDGES, MODES, UNKNOWN, Index, load_index
 from relaxmpi.apps.polyhedra.drawing import Drawing, Ids
@@ -25,6 +26,12 @@ _TIE = 0.005
 _VERIFIED = 3  # objects for each part
 
 
+def _contenders(part: Part) -> list[tuple[int, float, Alignment]]:
+    return [
+        entry for place, entry in enumerate(part.ranked) if place < _VERIFIED or entry[2].score >= part.score - _TIE
+    ]
+
+
 def _are_tied(best: dict[str, Any], other: dict[str, Any]) -> bool:
     """Two perfect fits tie, however rare one of the views is."""
     lead = best["score"] - other["score"]
@@ -34,7 +41,7 @@ def _are_tied(best: dict[str, Any], other: dict[str, Any]) -> bool:
 def _described(index: Index, part: Part, matches: list[tuple[Pair, Ids]], threshold: float) -> dict[str, Any]:
     drawing = part.drawing
     candidates: list[dict[str, Any]] = []
-    for (number, votes, alignment), (pair, partners) in zip(part.ranked, matches, strict=False):
+    for (number, votes, alignment), (pair, partners) in zip(_contenders(part), matches, strict=True):
         view, matched = index.views[number], pair.matched_edges(partners)
         solid = np.flatnonzero((partners >= 0) & (drawing.degrees > 1) & (view.drawing.degrees[partners] > 1))
         # Only an exact drawing shows every thin face, so only there does each unmatched line tell.
@@ -105,11 +112,7 @@ def recognize(
     found, settings = world.on_root(lambda: _clusters(scene)), (mode, candidates, threshold, tolerance)
     parts = on_ranks(world, options.get("ranks"), lambda ranks: Search(known, ranks, *settings).objects(found))
     pairs = [
-        [
-            Pair(part.drawing, known.views[view].drawing, alignment.points, part.reach)
-            for place, (view, _, alignment) in enumerate(part.ranked)
-            if place < _VERIFIED or alignment.score >= part.score - _TIE
-        ]
+        [Pair(part.drawing, known.views[view].drawing, fit.points, part.reach) for view, _, fit in _contenders(part)]
         for part in parts
     ]
     result, partners = verify([pair for own in pairs for pair in own], **options)

@@ -5,7 +5,6 @@
 The link is probed once, and each rule's compute rate is timed at one size that is not among those checked.
 """
 
-import sys
 from dataclasses import replace
 
 from relaxmpi.engine.options import Options
@@ -32,8 +31,9 @@ say(link)
 for rule, graph, calibrated, checked in CASES:
     series, workload = Series(rule, None, True), Workload(nodes=calibrated, graph=graph)
     problem, local, _ = Protocol(workload).case(series, world.size)
-    processor = measure_processor(problem, local, Options(), world.size, world)
     for nodes in checked:
+        # Just before each check, as the speed of a shared machine drifts.
+        processor = measure_processor(problem, local, Options(), world.size, world)
         protocol = Protocol(replace(workload, nodes=nodes), rounds=10)
         point = time_point(protocol, series, world)
         if world.rank == 0:
@@ -46,4 +46,4 @@ for rule, graph, calibrated, checked in CASES:
                 f" {predicted / measured - 1:+.0%}"
             )
 say(f"largest error {worst:.0%}")
-sys.exit(int(worst > TOLERANCE))
+raise SystemExit(int(worst > TOLERANCE))

@@ -56,13 +56,13 @@ def _exchange_seconds(world: World, peer: int, size: int, repeats: int, busy: fl
 
 
 def _probe(world: World, peer: int) -> Link:
-    times, background, hidden = {}, 0, True
+    times, background = {}, 0
     for size in _SIZES:
         repeats = min(200, max(3, int(_SECONDS_PER_SIZE / _exchange_seconds(world, peer, size, 3))))
         times[size] = seconds = _exchange_seconds(world, peer, size, repeats)
-        if hidden and seconds > 2 * times[8]:  # below that, the calls themselves take the time
-            hidden = _exchange_seconds(world, peer, size, repeats, 1.5 * seconds) < seconds / 2
-        background = size if hidden else background
+        trivial = seconds <= 2 * times[8]  # the calls themselves take the time
+        if trivial or _exchange_seconds(world, peer, size, repeats, 1.5 * seconds) < seconds / 2:
+            background = size
         if seconds > _LONGEST:
             break
     return Link(times[8], size / max(seconds - times[8], seconds / 2), background)

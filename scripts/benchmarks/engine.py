@@ -132,23 +132,26 @@ def one_rank_and_two(rule):
     initial, table = random_inputs(lattice, 16)
     problem = rx.Problem.from_probabilities(lattice, initial, table)
     problem = problem if rule == "rhz" else rx.Problem.from_costs(lattice, initial, rx.Potts(0.03))
-    alone, both, rounds = [], [], 300 if rule == "rhz" else 100
+    half = problem.replace(graph=rx.Lattice((500, 1000)), unary=initial[:500])
+    alone, both, apart, rounds = [], [], [], 300 if rule == "rhz" else 100
     for _ in range(3):
         both.append(round_time(problem, rule, rounds, 1))
+        apart.append(world.reduce(round_time(half, rule, rounds, 1, comm=World()), max))
         if world.rank == 0:
             alone.append(round_time(problem, rule, rounds, 1, comm=World()))
         request = world.comm.Ibarrier()
         while not request.Test():  # a rank that spins would slow the one being timed
             time.sleep(0.05)
-    return min(alone, default=None), min(both)
+    return min(alone, default=None), min(both), min(apart)
 
 
 @group
 def ranks():
     """A whole solve on 2 ranks and on 1, per round, with the result gathered: 1000 x 1000, 16 labels."""
     for rule in ("rhz", "trws"):
-        alone, both = call_on_ranks(2, one_rank_and_two, rule)
+        alone, both, apart = call_on_ranks(2, one_rank_and_two, rule)
         yield Row(f"`{rule}` round on 2 ranks, 10^6 nodes", both, "1 rank", alone, faster=1.7)
+        yield Row(f"`{rule}` round on 2 ranks, 10^6 nodes", both, "two unconnected halves at once", apart, within=1.2)
 
 
 def peak_megabytes(rule):

@@ -31,15 +31,17 @@ class Row:
     unit: str = "s"
 
     def _figure(self, value):
-        return f"{value * 1e3:.3g} ms" if self.unit == "s" and value < 1 else f"{value:.4g} {self.unit}"
+        if self.unit == "s" and value < 1:
+            return f"{value * 1e3:.3g} ms"
+        return f"{value:.4g} {self.unit}" if self.unit else f"{value:.7g}"
 
     def __str__(self):
         if self.within is None:
             ratio, met = f"{self.theirs / self.ours:.2f}x faster", self.theirs >= (self.faster or 0) * self.ours
             target = f"{self.faster}x" if self.faster else ""
         else:
-            ratio, met = f"{self.ours / self.theirs:.2f}x of it", self.ours <= self.within * self.theirs
-            target = f"at most {self.within}x"
+            ratio = f"{self.ours / self.theirs:.{2 if self.unit else 4}f}x of it"
+            target, met = f"at most {self.within}x", self.ours <= self.within * self.theirs
         cells = [self.work, self._figure(self.ours), self.peer, self._figure(self.theirs), ratio]
         return "| " + " | ".join([*cells, target + ("" if met else ": MISSED")]) + " |"
 

@@ -6,7 +6,7 @@ import itertools
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -86,7 +86,8 @@ def scale(
             path = None if problem is None else str(problem.absolute())
             workload = Workload(path, sizes[0] or None, sizes[1] or None, graph, labels, neighbors, seed)
             protocol = Protocol(workload, rounds, warmup, repeats, schedule, dtype)
-    choices: Any = _words(rules) or ["rhz"], _words(partitions) or [None], _OVERLAPS[overlap]
+    divisions: list[str | None] = [*_words(partitions)] or [None]
+    choices = _words(rules) or ["rhz"], divisions, _OVERLAPS[overlap]
     lines = list(itertools.starmap(Series, itertools.product(*choices)))
     if not (collect or counts) and under_launcher():
         scaling.add_points(out, protocol, lines, force, world)

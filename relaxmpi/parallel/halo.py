@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +54,7 @@ class Halo:
         like: NDArray[Any],
         buffers: dict[bool, NDArray[Any]] | None = None,
     ) -> None:
-        self._row = np.dtype((np.void, like.itemsize * int(np.prod(like.shape[1:]))))
+        self._row = np.dtype((np.void, like.itemsize * math.prod(like.shape[1:])))
         self._sent_rows, self._received_rows = sends[1], receives[1]
         buffers = {} if buffers is None else buffers
         for outward, (_, rows) in ((True, sends), (False, receives)):
@@ -65,7 +66,8 @@ class Halo:
         self.sent_to: dict[int, int] = {}
         self.messages = 0
         for outward, (peers, _), box in ((False, receives, self._inbox), (True, sends, self._outbox)):
-            for peer, start, count in zip(*np.unique(peers, return_index=True, return_counts=True), strict=True):
+            stretches = np.unique(peers, return_index=True, return_counts=True) if len(peers) else ()
+            for peer, start, count in zip(*stretches, strict=True):
                 if peer == world.rank:
                     self._own[outward] = slice(start, start + count)
                     continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -17,7 +18,7 @@ from relaxmpi.vector.llvm import ENTRY_NAME, LlvmCode
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no register straddles two."""
-    size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
+    size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -37,6 +38,8 @@ class Arguments:
         return name in self.values
 
     def __setitem__(self, name: str, value: Any) -> None:
+        if name in self.values and self.values[name] is value:  # as for most of a round's arguments
+            return
         if isinstance(value, np.ndarray):
             if not value.flags.c_contiguous:
                 raise ValueError(f"kernel argument {name} must be contiguous")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
@@ -34,6 +35,7 @@ def color(
     import relaxmpi as rx
     from relaxmpi.model.sheets import write_csv
 
+    protect_inputs(job, [graph], "colors.csv")
     with job.world.together():
         loaded = rx.load_graph(graph, graph_format, weight=False, header=header)
     result = rx.apps.color(loaded, colors, **job.options | {"gather": True})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
@@ -29,6 +30,7 @@ def lines(
     from relaxmpi.apps.polyhedra.labeling import label_junctions, line_marks
     from relaxmpi.apps.polyhedra.pictures import write_labeled
 
+    protect_inputs(job, [source], "labeled.json")
     drawing, picture = job.world.on_root(lambda: load_input(source))
     junctions = job.world.on_root(lambda: Junctions.of(drawing))
     result = label_junctions(junctions, boundary, count, **job.options)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
@@ -33,6 +34,7 @@ def recognize(
     from relaxmpi.apps.polyhedra.inputs import load_input
     from relaxmpi.apps.polyhedra.pictures import write_recognized
 
+    protect_inputs(job, [scene], "drawing.png")
     given: dict[str, Any] = {"candidates": candidates, "threshold": threshold, "tolerance": tolerance}
     options = job.options | {name: value for name, value in given.items() if value is not None}
     drawing, picture = job.world.on_root(lambda: load_input(scene))

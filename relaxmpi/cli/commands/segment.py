@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
@@ -42,6 +43,7 @@ def segment(
     from relaxmpi.apps.colors import picture
     from relaxmpi.apps.region_pictures import write_regions
 
+    protect_inputs(job, (image, train), "labels.png", "overlay.png")
     with job.world.together():
         if sum(given is not None for given in (classes, train, parameters)) != 1:
             raise rx.InputError("give one of --classes, --train and --parameters")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
@@ -38,6 +39,7 @@ def stereo(
     import relaxmpi as rx
     from relaxmpi.formats.images import read_image
 
+    protect_inputs(job, (left, right), "disparity.png")
     with job.world.together():
         images = read_image(left), read_image(right)
         problem = rx.apps.stereo_problem(*images, disparities, smoothness=smoothness, cap=cap, match_cap=match_cap)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.inputs import protect_inputs
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job
@@ -23,7 +24,7 @@ def texture(
     ] = None,
     model: Annotated[Path | None, Option(metavar="DIR", help="Apply a trained model: an earlier run's folder.")] = None,
     save_model: Annotated[
-        Path | None, Option(metavar="DIR", help="Save the model here too, besides DIR/model.")
+        Path | None, Option(metavar="DIR", help="Save the model here too, besides in the run folder.")
     ] = None,
     smoothness: Annotated[float, Option(help="Lower it to keep narrow regions; raise it to drop specks.")] = 1.0,
 ) -> None:
@@ -36,6 +37,7 @@ def texture(
     from relaxmpi.apps.region_pictures import write_regions
     from relaxmpi.apps.texture import trained
 
+    protect_inputs(job, (image, train), "labels.png", "overlay.png")
     with job.world.together():
         if (train is None) == (model is None):
             raise rx.InputError("give either --train or --model")

@@ -15,16 +15,19 @@ _LINE = (255, 235, 0)
 _PIXELS_PER_LINE_WIDTH = 1200
 
 
-def _eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+def eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """For a preview. Values of any other type are stretched from black to white."""
     if pixels.dtype == np.uint8:
         return pixels
-    low, high = float(pixels.min()), float(pixels.max())
-    return np.rint((pixels.astype(np.float32) - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
+    levels = pixels.astype(np.result_type(pixels.dtype, np.float32))
+    levels -= levels.min()
+    levels /= levels.max() or 1
+    return np.asarray(np.rint(255 * levels), np.uint8)
 
 
 def write_regions(folder: Path, pixels: NDArray[Any], labels: NDArray[Any], classes: NDArray[Any]) -> None:
     """input.png; overlay.png, with the boundaries; and labels.png, whose pixel values are the labels."""
-    shown, width = _eight_bits(pixels), 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
+    shown, width = eight_bits(pixels), 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
     write_image(folder / "input.png", shown if shown.shape[2] == 3 else shown[..., 0])
     overlay = np.broadcast_to(shown, (*labels.shape, 3)).copy()
     overlay[width:][labels[width:] != labels[:-width]] = _LINE

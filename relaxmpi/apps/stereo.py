@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from relaxmpi.formats.images import grey_or_colour
 from relaxmpi.model.checks import MAX_LABELS, real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
@@ -23,16 +24,28 @@ WORST_MATCH = 3 * 255
 _LOW_CONTRAST = 192  # squared RGB distance below which two neighbours probably lie on one surface
 
 
-def _channels(image: ArrayLike, what: str) -> Pixels:
+def _white(image: NDArray[Any], what: str) -> float:
+    """The top of the usual range that the values lie in, or their highest if they overshoot it, as resampling does."""
+    if image.dtype == np.uint8:
+        return 255
+    high = value_range(image, (0, 65535), what)[1]
+    return next(max(high, usual) for usual in (1, 255, 65535) if high <= 2 * usual)
+
+
+def _channels(image: NDArray[Any], white: float) -> Pixels:
     """(3, rows, columns) in 0 to 255. Grey counts as three equal channels."""
-    array = real_array(image, what)
-    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
-        raise InputError(f"{what} must be a grey or colour image, not an array of shape {array.shape}")
-    if array.dtype != np.uint8:
-        high = value_range(array, (0, 65535), what)[1]
-        array = np.rint(array * (255.0 if high <= 1 else 1.0 if high <= 255 else 255 / 65535))
-    planes = np.moveaxis(np.atleast_3d(array)[..., :3], 2, 0)
-    return np.broadcast_to(planes, (3, *array.shape[:2])).astype(np.int16, order="C")
+    levels = image if image.dtype == np.uint8 else np.rint(image * (255 / white))
+    planes = np.moveaxis(np.atleast_3d(levels), 2, 0)
+    return np.broadcast_to(planes, (3, *image.shape[:2])).astype(np.int16, order="C")
+
+
+def _pair(left: ArrayLike, right: ArrayLike) -> tuple[Pixels, Pixels]:
+    """The channels of both images. Two of one type share a scale, so that equal values stay equal."""
+    one, other = grey_or_colour(real_array(left, "left"), "left"), grey_or_colour(real_array(right, "right"), "right")
+    whites = [_white(one, "left"), _white(other, "right")]
+    if one.dtype == other.dtype:
+        whites = [max(whites)] * 2
+    return _channels(one, whites[0]), _channels(other, whites[1])
 
 
 def _intervals(image: Pixels) -> Pixels:
@@ -82,7 +95,7 @@ def stereo_problem(
     """
     import xxhash
 
-    one, other = _channels(left, "left"), _channels(right, "right")
+    one, other = _pair(left, right)
     if one.shape != other.shape:
         raise InputError(f"the two images must have one size, not {one.shape[1:]} and {other.shape[1:]}")
     most = min(one.shape[2], MAX_LABELS)

@@ -6,7 +6,7 @@ import pytest
 
 import relaxmpi as rx
 
-from support import data
+from support import command, data
 
 
 def picture(name):
@@ -43,3 +43,16 @@ def test_a_shifted_texture_is_found_in_grey_and_in_sixteen_bits():
     result = rx.apps.stereo(left, right, 8, rule="trws")
     assert (result.labels[:, 4:] == 3).all()
     assert rx.apps.stereo(left * np.uint16(257), right * np.uint16(257), 8, rule="trws").energy == result.energy
+
+
+def test_a_real_pair_with_one_highlight_through_the_command(tmp_path):
+    right = np.random.default_rng(0).random((20, 60, 3))
+    left = np.roll(right, 3, axis=1)
+    left[0, 0] = 1.05
+    np.save(tmp_path / "left.npy", left)
+    np.save(tmp_path / "right.npy", right)
+    arguments = tmp_path / "left.npy", tmp_path / "right.npy", "--disparities", 8, "--rule", "trws"
+    done = command("stereo", *arguments, "--out", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    assert (np.load(tmp_path / "run" / "labels.npy")[:, 4:] == 3).all()
+    assert abs(iio.imread(tmp_path / "run" / "input.png") / 255 - left / 1.05).max() < 0.01

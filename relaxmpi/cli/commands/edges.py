@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,13 +19,14 @@ def _write_pictures(folder: Path, image: Any, labels: Any) -> None:
     import numpy as np
 
     from relaxmpi.apps.edges import NO_EDGE
+    from relaxmpi.apps.region_pictures import eight_bits
     from relaxmpi.formats.images import write_image
     from relaxmpi.report.views import SIDE
 
-    step = -(-max(labels.shape) // SIDE)
-    shown, found = image[::step, ::step].astype(np.float64), (labels != NO_EDGE) * np.uint8(255)
-    write_image(folder / "input.png", ((shown - shown.min()) * 255 / (np.ptp(shown) or 1)).round().astype(np.uint8))
-    write_image(folder / "edges.png", found)
+    step = math.ceil(max(labels.shape) / SIDE)
+    shown = image[::step, ::step].astype(np.float64)  # so that a faint 8-bit picture is stretched too
+    write_image(folder / "input.png", eight_bits(shown))
+    write_image(folder / "edges.png", (labels != NO_EDGE) * np.uint8(255))
 
 
 @solving_command()

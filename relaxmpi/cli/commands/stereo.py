@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 
 
 def write_pictures(folder: Path, left: Any, labels: Any, disparities: int) -> None:
+    from relaxmpi.apps.region_pictures import eight_bits
     from relaxmpi.formats.images import write_image
     from relaxmpi.report.pictures import ordered_colors
 
-    write_image(folder / "input.png", left)
+    write_image(folder / "input.png", eight_bits(left))
     write_image(folder / "disparity.png", ordered_colors(labels, disparities))
 
 

@@ -48,7 +48,7 @@ def variation_of_information(labels: ArrayLike, truth: ArrayLike) -> float:
 
 
 def connected_regions(labels: ArrayLike) -> NDArray[Any]:
-    """A number from 0 for each 4-connected region of one label."""
+    """A number from 0 for each 4-connected region of one label. A label of -1 stays -1."""
     from skimage.measure import label
 
     return np.asarray(label(np.asarray(labels), background=-1, connectivity=1) - 1)

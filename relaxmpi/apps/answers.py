@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.engine.options import Options
 from relaxmpi.model.checks import real_array
-from relaxmpi.model.result import Result, whole_piece
+from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World, world_of
 
 
@@ -20,10 +21,9 @@ def world_in(options: Mapping[str, Any]) -> World:
     return world_of(options.get("comm"))
 
 
-def with_labels(result: Result, labels: NDArray[Any]) -> Result:
-    """The same result with other labels, which every rank holds whole and in the order of the nodes."""
-    shape = result.pieces["labels"]().shape
-    return replace(result, pieces=result.pieces | {"labels": whole_piece(labels.reshape(shape), shape)})
+def seed_in(options: Mapping[str, Any]) -> int:
+    """The seed that `solve` will use, checked as it checks it."""
+    return Options(seed=options.get("seed", 0)).seed
 
 
 def with_own_labels(result: Result, rows: NDArray[Any]) -> Result:
@@ -40,6 +40,7 @@ def positions_in(classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int1
 
 
 def smallest_type(values: Sequence[Any]) -> np.dtype[Any]:
+    """The narrowest integer type that holds them all. It is signed only if one is negative."""
     low, high = min(values), max(values)
     return np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
 

@@ -73,16 +73,16 @@ class SegmentParameters:
     def of(cls, stored: dict[str, Any]) -> SegmentParameters:
         classes = np.array(stored["classes"], np.uint32)
         means, covariances = (np.array(stored[name], np.float64) for name in ("means", "covariances"))
-        if (classes.shape, means.shape, covariances.shape) != ((k := classes.size,), (k, 3), (k, 3, 3)):
+        k = classes.size
+        if (classes.shape, means.shape, covariances.shape) != ((k,), (k, 3), (k, 3, 3)):
             raise ValueError("each class needs 3 means and 3 x 3 covariances")
         value_range(np.array([k]), (1, MAX_CLASSES), "the number of classes")
         value_range(means, FINITE, "means")
         value_range(np.linalg.cholesky(covariances), FINITE, "covariances")
-        value_range(theta := np.array([stored["alpha"], stored["beta"]], np.float64), NON_NEGATIVE, "alpha and beta")
-        lines, classes = (
-            chosen_lines(stored["model"], stored["lines"]),
-            classes.astype(np.min_scalar_type(classes.max())),
-        )
+        theta = np.array([stored["alpha"], stored["beta"]], np.float64)
+        value_range(theta, NON_NEGATIVE, "alpha and beta")
+        lines = chosen_lines(stored["model"], stored["lines"])
+        classes = classes.astype(np.min_scalar_type(classes.max()))
         return cls(stored["model"], lines, classes, means, covariances, *theta.tolist())
 
     @classmethod

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from relaxmpi.formats.images import open_raster, read_image
+from relaxmpi.apps.answers import smallest_type
+from relaxmpi.formats.images import grey_or_colour, open_raster, read_image
 from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import whole
@@ -19,6 +20,7 @@ __all__ = ["ohta"]
 Planes = NDArray[np.float32]  # (3, rows, columns), or one plane for grey
 MAX_CLASSES = 64
 _LARGEST = 1e12  # squares of larger values would overflow float32
+_BAND = 64  # rows converted at a time
 
 
 def ohta(rgb: ArrayLike) -> NDArray[Any]:
@@ -28,13 +30,16 @@ def ohta(rgb: ArrayLike) -> NDArray[Any]:
     return np.stack([(red + green + blue) / 3, (red - blue) / 2, (2 * green - red - blue) / 4], axis=-1)
 
 
+def named_pixels(image: Any) -> tuple[NDArray[Any], str]:
+    """(rows, columns, 1 or 3) from a file or an array, without alpha; and what messages call it."""
+    if isinstance(image, str | PathLike):
+        return np.atleast_3d(read_image(Path(image))), str(image)
+    return np.atleast_3d(grey_or_colour(real_array(image, "image"), "image")), "image"
+
+
 def picture(image: Any) -> NDArray[Any]:
     """(rows, columns, 1 or 3) from a file or an array. Alpha is dropped, and equal channels count as grey."""
-    from_file = isinstance(image, str | PathLike)
-    array, name = (read_image(Path(image)), str(image)) if from_file else (real_array(image, "image"), "image")
-    if array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
-        raise InputError(f"{name} must be a grey or colour picture, not an array of shape {array.shape}")
-    array = array[..., None] if array.ndim == 2 else array[..., : 3 if array.shape[2] > 2 else 1]
+    array, name = named_pixels(image)
     value_range(array, (-_LARGEST, _LARGEST), name)
     return array[..., :1] if all(np.array_equal(array[..., 0], other) for other in np.moveaxis(array, 2, 0)) else array
 
@@ -43,8 +48,8 @@ def planes_of(pixels: NDArray[Any]) -> Planes:
     if pixels.shape[2] == 1:
         return np.ascontiguousarray(np.moveaxis(pixels, 2, 0), np.float32)
     planes = np.empty((3, *pixels.shape[:2]), np.float32)
-    for top in range(0, len(pixels), 64):
-        planes[:, top : top + 64] = np.moveaxis(ohta(pixels[top : top + 64]), 2, 0)
+    for top in range(0, len(pixels), _BAND):
+        planes[:, top : top + _BAND] = np.moveaxis(ohta(pixels[top : top + _BAND]), 2, 0)
     return planes
 
 
@@ -83,4 +88,4 @@ def classes_among(values: NDArray[Any], what: str) -> NDArray[Any]:
     if not 1 <= len(classes) <= MAX_CLASSES:
         hint = ": JPEG or soft brushes blend the values, so use PNG and hard edges" if len(classes) else ""
         raise InputError(f"{what} must hold 1 to {MAX_CLASSES} classes, not {len(classes)}{hint}")
-    return classes.astype(np.min_scalar_type(classes[-1]))
+    return classes.astype(smallest_type(classes.tolist()))

@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from relaxmpi.apps.answers import with_labels, world_in
+from relaxmpi.apps.answers import world_in
 from relaxmpi.model.checks import NON_NEGATIVE, real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.solvers.solve import solve
+from relaxmpi.solvers.stages import with_arrays
 
 __all__ = ["match_graph"]
 NIL = -1
@@ -35,6 +36,20 @@ def _with_nil(graph: Graph, initial: ArrayLike, compatibility: ArrayLike, nil: f
     padded = np.full((*tables.shape[:-2], m + 1, m + 1), beside_nil, np.float32)
     padded[..., :m, :m] = tables
     return Problem.from_probabilities(graph, start.astype(np.float32), padded, kind="ratio")
+
+
+def _support(problem: Problem, chosen: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The mean compatibility of each node's choice with those of its neighbours."""
+    ends, pair = problem.graph.edges(), problem.pair
+    fits = pair.values[pair.numbers(np.arange(len(ends)), problem.graph.edge_starts), *chosen[ends.T]]
+    degrees = np.maximum(np.bincount(ends.reshape(-1), minlength=len(chosen)), 1)
+    return np.asarray(np.bincount(ends.reshape(-1), fits.repeat(2), len(chosen)) / degrees)
+
+
+def _outbid(labels: NDArray[Any], claims: NDArray[Any]) -> NDArray[np.intp]:
+    """The nodes whose label another holds with a higher claim."""
+    order = np.argsort(-claims, kind="stable")
+    return np.delete(order, np.unique(labels[order], return_index=True)[1])
 
 
 def match_graph(
@@ -71,17 +86,11 @@ def match_graph(
         if priority is not None and np.shape(priority) != shape:
             raise InputError(f"priority must have shape {shape}, not {np.shape(priority)}")
     result = solve(problem, **{"rule": "rhz", **options, "gather": True})
-    chosen = result.labels.astype(np.intp)
-    labels = np.column_stack([items, np.full(len(items), NIL)])[np.arange(len(items)), chosen].astype(np.int32)
+    nodes, chosen = np.arange(len(items)), result.labels.astype(np.intp)
+    labels = np.column_stack([items, np.full(len(items), NIL)])[nodes, chosen].astype(np.int32)
     if unique:
-        ends, pair = graph.edges(), problem.pair
-        fits = pair.values[pair.numbers(np.arange(len(ends)), graph.edge_starts), *chosen[ends.T]]
-        degrees = np.maximum(np.bincount(ends.reshape(-1), minlength=len(labels)), 1)
-        support = np.bincount(ends.reshape(-1), fits.repeat(2), len(labels)) / degrees
-        claim = (
-            support if priority is None else np.asarray(priority)[np.arange(len(items)), chosen.clip(max=shape[1] - 1)]
-        )
-        order = np.argsort(-claim, kind="stable")
-        labels[np.delete(order, np.unique(labels[order], return_index=True)[1])] = NIL
+        columns = chosen.clip(max=shape[1] - 1)  # NIL has no priority, and needs none
+        claims = _support(problem, chosen) if priority is None else np.asarray(priority)[nodes, columns]
+        labels[_outbid(labels, claims)] = NIL
     result.details |= {"matched": int((labels != NIL).sum()), "unmatched": int((labels == NIL).sum())}
-    return with_labels(result, labels)
+    return with_arrays(result, labels=labels)

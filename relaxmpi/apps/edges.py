@@ -5,32 +5,31 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Real
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.answers import with_labels, with_own_labels, world_in
-from relaxmpi.apps.layers import Box, sample_boxes, slabs
-from relaxmpi.formats.images import grey_or_colour, read_image
-from relaxmpi.model.checks import FINITE, real_array, value_range
+from relaxmpi.apps.answers import with_own_labels, world_in
+from relaxmpi.apps.colors import Planes, named_pixels
+from relaxmpi.apps.layers import Box, rows_of, sample_boxes, slabs
+from relaxmpi.model.checks import FINITE, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.model.sources import Source, block_shape
 from relaxmpi.solvers.solve import solve
+from relaxmpi.solvers.stages import with_arrays
 
 __all__ = ["edges"]
 NO_EDGE = 8
-Planes = NDArray[np.float32]
 _ROUNDS = 20  # the labeling is at its best about here, and then slowly decays
 _ANGLES = np.radians(45 * np.arange(8))  # of the gradient, with x to the right and y down
 _LUMINANCE = (0.2126, 0.7152, 0.0722)
 _REACH = 2  # of the search for the strongest response nearby
-_CHUNK = 1 << 16
+_CHUNK = 1 << 16  # pixels converted at a time
+_MEDIAN_SIZE = 0.6745  # of Gaussian noise, in deviations
 
 
 def _compatibility(offset: tuple[int, ...]) -> NDArray[np.float64]:
@@ -99,7 +98,7 @@ class _Picture:
         # Second differences both ways cancel straight edges and shading, and multiply white noise by 6.
         rough = [np.diff(np.diff(part[inner], 2, axis=1), 2, axis=2) for part in parts]
         sizes = np.abs(np.concatenate([r.reshape(len(r), -1) for r in rough], axis=1))
-        noise = math.sqrt(np.square(np.median(sizes, axis=1), dtype=np.float64).mean()) / (6 * 0.6745)
+        noise = math.sqrt(np.square(np.median(sizes, axis=1), dtype=np.float64).mean()) / (6 * _MEDIAN_SIZE)
         heights, weights = [], []
         for part in parts:
             blurred = _responses(gaussian_filter(_without_specks(part), (0, 1.5, 1.5), mode="nearest"))
@@ -124,12 +123,10 @@ class _Picture:
 
 def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, float]:
     """The problem, and the contrast that it assumes."""
-    what = str(image) if isinstance(image, str | PathLike) else "image"
-    pixels = read_image(Path(image)) if isinstance(image, str | PathLike) else real_array(image, what)
-    pixels = np.atleast_3d(grey_or_colour(pixels, what))
+    pixels, name = named_pixels(image)
     if contrast is not None and not (isinstance(contrast, Real) and 0 < contrast < math.inf):
         raise InputError(f"contrast must be a number above 0, not {contrast!r}")
-    low, high = value_range(pixels, FINITE, what)
+    low, high = value_range(pixels, FINITE, name)
     picture = _Picture(pixels, low, high - low or 1.0)
     if contrast is None:
         least, noise = picture.faintest_edge()
@@ -147,7 +144,7 @@ def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, f
             edge = np.clip(np.square(np.minimum(sizes[_REACH:-_REACH, _REACH:-_REACH] / local, 1)), 0.01, 0.99)
             squares = np.square(np.maximum(np.concatenate([signed, -signed]), 0)) + np.float32(1e-30)
             squares *= edge / sum(squares)
-            np.stack([*squares, 1 - edge], axis=-1, out=rows[slab[0].start - block[0].start :][: len(edge)])
+            np.stack([*squares, 1 - edge], axis=-1, out=rows[rows_of(slab, block)])
         return rows
 
     lattice = Lattice(pixels.shape[:2], 8)
@@ -181,9 +178,9 @@ def edges(image: Any, *, contrast: float | None = None, **options: Any) -> Resul
     result.details |= {"contrast": assumed, "contrast_from": "the image" if contrast is None else "the user"}
     state = result.pieces["state"]()
     if state.row != (9,) or state.rows.dtype.kind != "f" or result.conversion == "correlation to costs":
-        return result
+        return result  # the rule keeps no probabilities, so its own labels stand
     if result.writers is not None:
         return with_own_labels(result, _decided(state.rows))
     labels = world.on_root(lambda: _decided(result.state))
     result.details["edge_pixels"] = int(np.count_nonzero(labels != NO_EDGE))
-    return with_labels(result, labels)
+    return with_arrays(result, labels=labels.reshape(-1))

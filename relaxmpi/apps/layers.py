@@ -17,7 +17,7 @@ from relaxmpi.model.sources import block_shape, whole
 
 Box = tuple[slice, ...]
 FEW_VALUES = 64  # whole numbers that take no more values than this are class values, not scores
-_SAMPLE_SIDES = {1: 1 << 14, 2: 192, 3: 32}
+_SAMPLE_SIDES = {1: 1 << 14, 2: 192, 3: 32}  # by the number of axes
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,11 @@ def slabs(box: Box, nodes: int) -> Iterator[Box]:
         yield slice(start, min(start + step, box[0].stop)), *box[1:]
 
 
+def rows_of(slab: Box, box: Box) -> slice:
+    """Where a slab lies in an array that covers its box."""
+    return slice(slab[0].start - box[0].start, slab[0].stop - box[0].start)
+
+
 def sample_boxes(shape: tuple[int, ...]) -> list[Box]:
     """Evenly spread boxes of under a million nodes in all, or everything. They depend on the shape alone."""
     side, count = _SAMPLE_SIDES[len(shape)], 3 if len(shape) == 3 else 4
@@ -107,7 +112,7 @@ def sample_boxes(shape: tuple[int, ...]) -> list[Box]:
     return list(itertools.product(*map(parts, shape)))
 
 
-def _lines(layer: Layer) -> NDArray[Any]:
+def _glimpse(layer: Layer) -> NDArray[Any]:
     """(channels, n): small patches of a layer, without the places that hold no data."""
     found = []
     for box in sample_boxes(layer.shape):
@@ -122,16 +127,16 @@ def sums_to_whole(layer: Layer) -> bool:
     rounded = layer.raster.values.dtype.kind != "f"
     if not 2 <= layer.channels <= (FEW_VALUES if rounded else 4096):
         return False
-    lines = _lines(layer)
-    sums = lines.sum(axis=0, dtype=np.float64)
-    if not lines.size or lines.min() < 0 or 2 * np.count_nonzero(sums) < len(sums):
+    values = _glimpse(layer)
+    sums = values.sum(axis=0, dtype=np.float64)
+    if not values.size or values.min() < 0 or 2 * np.count_nonzero(sums) < len(sums):
         return False
     slack = {total: layer.channels * (total > 1) if rounded else total / 100 for total in (1, 100, 255, 10000, 65535)}
     return any((np.abs(sums[sums != 0] - total) <= slack[total]).mean() >= 0.99 for total in slack)
 
 
 def _looks_like_labels(layer: Layer) -> bool:
-    values = np.unique(_lines(layer))
+    values = np.unique(_glimpse(layer))
     return len(values) <= FEW_VALUES and bool((values == np.floor(values)).all())
 
 
@@ -155,7 +160,8 @@ def _guessed_axes(raster: Raster, kind: str | None) -> str:
         if plain and kind is None and _looks_like_labels(plain[0]):
             fitting = plain if sizes[-1] > 4 else []
         else:  # a short first axis of three may as well be a thin stack of foreground scores
-            fitting = (short or plain) + [layer for layer in plain if any(s.axes.strip("-")[0] == "C" for s in short)]
+            short_first = any(layer.axes.strip("-")[0] == "C" for layer in short)
+            fitting = (short or plain) + (plain if short_first else [])
     if len(fitting) != 1:
         choices = " or ".join(f"--axes {layer.axes.replace('-', '')}" for layer in layers)
         raise InputError(f"{raster.name} has the ambiguous shape {shape}: give {choices}, where C is the classes")
@@ -175,6 +181,5 @@ def oriented(raster: Raster, axes: str | None, kind: str | None) -> Layer:
         return Layer.of(raster, "".join(letters))
     stated = raster.axes or "?"
     stated = stated.replace("?", "Z") if "C" in stated else stated
-    return Layer.of(
-        raster, stated if "?" not in stated and len(set(stated)) == len(stated) else _guessed_axes(raster, kind)
-    )
+    clear = "?" not in stated and len(set(stated)) == len(stated)
+    return Layer.of(raster, stated if clear else _guessed_axes(raster, kind))

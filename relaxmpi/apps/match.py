@@ -23,7 +23,8 @@ from relaxmpi.parallel.world import World
 
 __all__ = ["match"]
 MAX_ITEMS = 20_000
-_CANDIDATES, _ANCHORS, _RIVALS = 8, 4, 3
+_CANDIDATES = 8  # model items for each scene item
+_ANCHORS, _RIVALS = 4, 3  # an item's neighbours: the nearest that are probably matched, and the very nearest
 _ALONG = 0.3  # how much a miss along a segment counts, since its ends are seldom found exactly
 _DOUBTFUL = (-3.0, 5.0)  # the evidence that unrelated sets of a few items reach
 
@@ -57,6 +58,12 @@ class _Terms:
     priority: Reals
     compatibility: NDArray[np.float32]
     tolerance: float
+
+    @staticmethod
+    def all_clutter(count: int) -> _Terms:
+        """No edges, and one candidate each, which is ruled out."""
+        edges, candidates = np.zeros((0, 2), np.int64), np.zeros((count, 1), np.int64)
+        return _Terms(edges, candidates, np.zeros((count, 1)), np.zeros((count, 1)), np.zeros((1, 1), np.float32), 0.0)
 
 
 def _nearest_anchors(scene: Items, anchors: Ids) -> Ids:
@@ -111,11 +118,7 @@ def _prepared(
     (shape, origin, unit), (seen, center, size) = _centered(model), _centered(scene)
     pose, evidence = find_pose(shape, seen) if scene.size >= 6 else (None, -math.inf)
     if pose is None or evidence < _DOUBTFUL[0]:
-        nothing: Any = np.zeros((len(scene), 1), np.int64)
-        terms = _Terms(
-            np.zeros((0, 2), np.int64), nothing, nothing * 0.0, nothing * 0.0, np.zeros((1, 1), np.float32), 0.0
-        )
-        return terms, {"found": "no: no pose of the model fits the scene better than chance"}
+        return _Terms.all_clutter(len(scene)), {"found": "no: no pose of the model fits the scene better than chance"}
     terms = _terms(bent(posed(pose, shape), seen), seen, tolerance and tolerance / size, unique)
     a, b = pose[:2] * size / unit
     shift = center + size * pose[2] - a * origin - b * origin.conjugate()
@@ -147,6 +150,9 @@ class Matching:
         self.terms, self.details = world.on_root(lambda: _prepared(model, scene, tolerance, unique))
 
     def solve(self, **options: Any) -> Result:
+        for name in ("truth", "init"):
+            if not isinstance(options.get(name), Result | None):
+                raise InputError(f"{name} labels do not apply to match, whose rule chooses among candidates")
         terms = self.terms
         result = match_graph(
             Graph(terms.edges, len(self.scene)),

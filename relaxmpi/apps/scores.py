@@ -19,6 +19,7 @@ from relaxmpi.parallel.world import World
 KINDS = ("probabilities", "scores", "logits", "labels")
 FLOOR = 1e-3  # added to every probability, so that a score of 0 forbids nothing and no pixel is beyond doubt
 _SLAB = 1 << 22  # values surveyed at a time
+_ROUNDED_ONE = 1.001  # the most that a stored probability may be
 
 
 def packed_colours(planes: NDArray[Any]) -> NDArray[Any]:
@@ -59,11 +60,16 @@ class Scores:
             if survey.low > survey.high:
                 raise InputError(f"{self.name}: every pixel is masked or holds no data")
             self.kind = self._checked_kind(kind or self._guessed_kind(survey), survey)
-            self.full = (
-                1 if survey.high <= 1.001 else 100 if survey.high <= 100 else 255 if survey.high <= 255 else 65535
-            )
-            self.full = 255 if layer.raster.values.dtype == np.uint8 and survey.high > 1 else self.full
+            self.certain = self._certain_score(survey.high)
             self.classes = self._classes(classes, survey)
+
+    def _certain_score(self, high: float) -> int:
+        """The score of a foreground that leaves nothing to the background: 1, 100%, or the top of 8 or 16 bits."""
+        if high <= _ROUNDED_ONE:
+            return 1
+        if high <= 100 and self.layer.raster.values.dtype != np.uint8:
+            return 100
+        return 255 if high <= 255 else 65535
 
     def _read_as_picture(self, kind: str | None) -> None:
         """The channels of a picture may be scores, a grey value, or colours that stand for classes; and alpha."""
@@ -71,9 +77,8 @@ class Scores:
         self.channels = layer.channels
         pictured = layer.raster.colour and layer.raster.values.dtype.kind == "u"
         if pictured and layer.channels <= 4 and not (sums_to_whole(layer) and kind != "labels"):
-            sample = np.concatenate(
-                [layer.read(box).reshape(layer.channels, -1) for box in sample_boxes(layer.shape)], 1
-            )
+            parts = [layer.read(box).reshape(layer.channels, -1) for box in sample_boxes(layer.shape)]
+            sample = np.concatenate(parts, axis=1)
             clear_or_opaque = np.isin(sample[-1], (0, np.iinfo(sample.dtype).max)).all()
             self.alpha = layer.channels in (2, 4) and (layer.raster.format == "png" or bool(clear_or_opaque))
             self.channels -= self.alpha
@@ -122,7 +127,7 @@ class Scores:
             )
         if survey.low < -FLOOR / 2:
             return "logits"
-        if real and survey.high <= 1.001:
+        if real and survey.high <= _ROUNDED_ONE:
             return "probabilities"
         if not real or sums_to_whole(layer):
             return "scores"
@@ -164,7 +169,7 @@ class Scores:
             else:
                 shares = values.astype(np.float32, order="C")
                 if len(shares) == 1:
-                    other = np.zeros_like(shares) if self.kind == "logits" else self.full - shares
+                    other = np.zeros_like(shares) if self.kind == "logits" else self.certain - shares
                     shares = np.concatenate([other, shares])
                 if self.kind == "logits":
                     np.exp(shares - shares.max(axis=0), out=shares)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.agreement import misclassification
-from relaxmpi.apps.answers import positions_in, world_in
+from relaxmpi.apps.answers import positions_in, seed_in, world_in
 from relaxmpi.apps.color_classes import first_labels
 from relaxmpi.apps.color_fields import ColorField, SegmentParameters, chosen_lines
 from relaxmpi.apps.colors import MAX_CLASSES, class_map, classes_among, picture, planes_of
@@ -50,7 +50,8 @@ class _Stage(NamedTuple):
 _ANNEALING = (_Stage(gibbs(temperature=2, cooling=0.85), 20, 20), _Stage(icm, 50, 50))
 _MESSAGES = (_Stage(trws, 12, 60),)
 _RAMP = (0.25, 0.45, 0.7, 1.0, 1.0)  # a full prior would wipe out a class before it has found its colour
-_UPDATES, _SETTLED = 4, 0.01
+_UPDATES = 4  # the most refits of the other models
+_SETTLED = 0.01  # a change in alpha and beta below this ends the refits
 
 
 def _stages(rule: Any, model: str) -> tuple[_Stage, ...]:
@@ -78,11 +79,11 @@ class _Estimation:
 
     def leading(self, options: Options) -> tuple[Rule | Plan, Options]:
         """One run that stands for all in a forecast."""
-        rule, *usual = self.stages[0]
-        each, last = usual if options.max_rounds is None else [options.max_rounds] * 2
-        return rule, replace(
-            options, max_rounds=None if each is None or last is None else self.most_updates * each + last
-        )
+        rule, each, last = self.stages[0]
+        if options.max_rounds is not None:
+            each = last = options.max_rounds
+        rounds = None if each is None or last is None else self.most_updates * each + last
+        return rule, replace(options, max_rounds=rounds)
 
     def _label(self, problem: Problem, start: Array | None, last: bool, options: Options, world: World) -> Result:
         for stage in self.stages:
@@ -128,17 +129,14 @@ class _Estimation:
 
 
 def _start(field: ColorField, classes: Any, train: Any, init: Any, seed: int) -> tuple[SegmentParameters, Array | None]:
-    shape = field.planes.shape[1:]
+    """The first parameters, and for `classes` the labels that they were fitted to."""
     if train is not None:
-        known = class_map(train, shape, "train")
+        known = class_map(train, field.lattice.shape, "train")
         values = classes_among(known[known >= 0], "train")
         return field.fit(positions_in(values, known), values, None, prior=True), None
     if not isinstance(classes, int | np.integer) or not 1 <= classes <= MAX_CLASSES:
         raise InputError(f"classes must be a whole number from 1 to {MAX_CLASSES}, not {classes!r}")
-    if init is None:
-        labels = first_labels(field.planes, int(classes), seed)
-    else:
-        labels = class_map(init.labels if isinstance(init, Result) else init, shape, "init")
+    labels = first_labels(field.planes, int(classes), seed) if init is None else init
     used = classes_among(labels, "init")
     if len(used) > classes:
         raise InputError(f"init holds {len(used)} classes, but classes is {classes}")
@@ -187,16 +185,16 @@ def segment(
                 parameters = SegmentParameters.load(parameters)
             model, lines = parameters.model, parameters.lines
         model = model or "contrast"
-        lines, stages, seed = (
-            chosen_lines(model, lines),
-            _stages(rule, model),
-            Options(seed=options.get("seed", 0)).seed,
-        )
+        lines, stages, seed = chosen_lines(model, lines), _stages(rule, model), seed_in(options)
         field = ColorField(planes_of(picture(image)), model, lines, float(smoothness))
         truth = None if truth is None else class_map(truth, field.lattice.shape, "truth")
+        if init is not None:
+            init = class_map(init.labels if isinstance(init, Result) else init, field.lattice.shape, "init")
     first, start = world.on_root(
         lambda: (parameters, None) if parameters else _start(field, classes, train, init, seed)
     )
+    if start is None and init is not None:
+        start = positions_in(first.classes, init).clip(0).astype(np.uint8)
     with world.together():
         problem = field.problem(first)
         check_fit(stages[0].rule, problem)

@@ -16,6 +16,7 @@ from relaxmpi.formats.images import RASTER_SUFFIXES
 from relaxmpi.formats.known import read_known
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
+from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.result import Result
 from relaxmpi.model.storage import read_array
 
@@ -36,6 +37,8 @@ def check_applicable(data: Any, of_field: dict[str, Any], of_network: dict[str, 
 
 
 def _graph_and_weights(data: Any) -> tuple[Graph, Any]:
+    if isinstance(data, Lattice):  # a network's arrays are flat
+        return Graph(data.edges(), data.num_nodes), None
     if isinstance(data, Graph):
         return data, getattr(data, "weights", None)
     if hasattr(data, "tocsr"):
@@ -58,7 +61,7 @@ def network_inputs(data: Any, known: Any, **reading: Any) -> tuple[Graph, Any, A
         raise InputError(f"{taken}a graph needs some known labels: give --known")
     graph, weights = _graph_and_weights(load_graph(data, **reading) if stored else data)
     if isinstance(known, str | PathLike):
-        known = read_array(Path(known)) if Path(known).suffix == ".npy" else read_known(known, graph)
+        known = read_array(Path(known)) if Path(known).suffix.lower() == ".npy" else read_known(known, graph)
     return graph, known, weights
 
 
@@ -94,4 +97,5 @@ def smooth(data: Any, known: Any = None, *, weights: Any = None, **options: Any)
         inputs = network_inputs(data, known) if is_network(data) else None
     if inputs is None:
         return Smoothing(world, data, known=known, **given).solve(**options)
-    return label_network(*inputs[:2], inputs[2] if weights is None else weights, options)
+    graph, known, own_weights = inputs
+    return label_network(graph, known, own_weights if weights is None else weights, options)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import in_label_numbers, positions_in, smallest_type, with_own_labels
-from relaxmpi.apps.layers import Box, oriented, sample_boxes, slabs
+from relaxmpi.apps.layers import Box, oriented, rows_of, sample_boxes, slabs
 from relaxmpi.apps.scores import Scores, packed_colours
 from relaxmpi.apps.strength import estimate_strength
 from relaxmpi.formats.images import open_raster
@@ -124,6 +124,7 @@ class Smoothing:
         return np.asarray(steps / steps.min(), np.float64)
 
     def _estimate(self) -> float:
+        """From the finely spaced axes, and scaled from four neighbours to the pull of this lattice's."""
         fine = [axis for axis, step in enumerate(self.steps) if step < 1.5]
         pull = sum(c for c, shape in zip(self.closeness, self.lattice.edge_shapes, strict=True) if math.prod(shape))
         return float(f"{estimate_strength(self.scores, fine) * 2 / max(pull, 1.5):.3g}")
@@ -136,7 +137,7 @@ class Smoothing:
             own = [int(stated)] if stated is not None and float(stated).is_integer() and abs(stated) < 1 << 31 else []
             spare = (value for value in (255, 65535, max(classes) + 1) if value > max(classes))
             nodata = next(value for value in (*own, *spare) if value not in classes)
-        return np.array(classes, smallest_type(classes + [nodata] * (nodata is not None))), nodata
+        return np.array(classes, smallest_type(classes if nodata is None else [*classes, nodata])), nodata
 
     def _guide_values(self, box: Box) -> NDArray[np.float32]:
         assert self.guide is not None
@@ -159,10 +160,12 @@ class Smoothing:
 
     def _weights(self, direction: int, box: Box) -> NDArray[np.float32]:
         weights = np.full(block_shape(box), self.closeness[direction], np.float32)
-        for slab in slabs(box, _CHUNK) if self.guide is not None or self.scores.missing is not None else ():
+        if self.guide is None and self.scores.missing is None:
+            return weights
+        for slab in slabs(box, _CHUNK):
             first = _shifted(slab, [axis.start for axis in self.lattice.edge_blocks[direction]])
             second = _shifted(first, self.lattice.directions[direction])
-            part = weights[slab[0].start - box[0].start : slab[0].stop - box[0].start]
+            part = weights[rows_of(slab, box)]
             part *= self.scores.present(first) & self.scores.present(second)
             if self.guide_scales is not None:
                 steps = zip(self._guide_values(first) - self._guide_values(second), self.guide_scales, strict=True)
@@ -205,7 +208,7 @@ class Smoothing:
             if self.known is not None:
                 places = self._known_labels(slab)
                 costs[(places >= 0) & (places != np.arange(m).reshape(-1, *[1] * len(box)))] = np.inf
-            np.stack(list(costs), axis=-1, out=rows[slab[0].start - box[0].start : slab[0].stop - box[0].start])
+            np.stack(list(costs), axis=-1, out=rows[rows_of(slab, box)])
         return rows
 
     def problem(self) -> Problem:
@@ -221,10 +224,8 @@ class Smoothing:
         with self.world.together():
             options = in_label_numbers(options, self.values)
         # A modelled machine cannot sweep, and the rules of other schedules are chosen by `solve`.
-        usual = not any(options.get(name) for name in ("rule", "hardware")) and options.get("schedule") in (
-            None,
-            "sweep",
-        )
+        sweeps = not options.get("hardware") and options.get("schedule") in (None, "sweep")
+        usual = sweeps and not options.get("rule")
         defaults: dict[str, Any] = {"rule": SMOOTHER, "measure_every": 4} if usual else {}
         result = solve(self.problem(), **defaults | options)
         if usual and result.stop_reason != "optimal":  # the boost leaves the bound too loose to tell

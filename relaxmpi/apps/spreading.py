@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.affinity import learn_affinity, with_margins
-from relaxmpi.apps.answers import in_label_numbers, smallest_type, with_labels, world_in
+from relaxmpi.apps.answers import in_label_numbers, smallest_type, world_in
 from relaxmpi.apps.calibration import Planes, Softening, chance_right, fit_confidence, fit_softening, odds_of
 from relaxmpi.formats.listing import FileGraph
 from relaxmpi.model.checks import NON_NEGATIVE, real_array, value_range
@@ -28,18 +28,19 @@ from relaxmpi.rules.processor import Node
 from relaxmpi.rules.product import product
 from relaxmpi.rules.rule import Row, rule
 from relaxmpi.solvers.solve import solve
+from relaxmpi.solvers.stages import with_arrays
 from relaxmpi.vector.code import Value
 from relaxmpi.vector.keyed import keyed_uniform
 from relaxmpi.vector.ops import largest, where
 
 MAX_CLASSES = 1000
-_SPREAD_ROUNDS = (6, 32)
+_SPREAD_ROUNDS = (6, 32)  # the least and the most that may be allowed
 _SHARPENING_ROUNDS = 4  # many more let one class take over a dense network
 _DAMPING = 0.9
 _FREE = 1.0  # marks an entry that is not fixed; those that are hold 0 or more than 1
 _FEWEST_HELD, _MOST_HELD = 8, 500
-_PLACEMENT = ("comm", "ranks", "partition")
-_TRIED = ("rule", "max_rounds", "tol", "schedule", "seed", "dtype", *_PLACEMENT)
+_PLACEMENT = ("comm", "ranks", "partition")  # the user's options that apply to the spreading
+_TRIED = ("rule", "max_rounds", "tol", "schedule", "seed", "dtype", *_PLACEMENT)  # and to the trial
 
 
 def _clamped(node: Node, otherwise: Value) -> Value:
@@ -90,7 +91,8 @@ def _known_labels(graph: Graph, known: Any) -> tuple[tuple[Any, ...], NDArray[np
         nodes = np.fromiter(map(Names(graph, None).node, given), np.int64, len(given))
         labels = [label.item() if isinstance(label, np.generic) else label for label in given.values()]
         classes = sorted(set(labels), key=None if len({*map(type, labels)}) == 1 else str)
-        places = np.fromiter(map({name: place for place, name in enumerate(classes)}.__getitem__, labels), np.int64)
+        place_of = {name: place for place, name in enumerate(classes)}
+        places = np.array([place_of[label] for label in labels], np.int64)
     else:
         array = real_array(known, "known")
         nodes = np.flatnonzero(array >= 0)
@@ -247,8 +249,10 @@ def label_network(graph: Graph, known: Any, weights: Any, options: dict[str, Any
         details = {"graph": graph.describe(), **details}
     softening, confident, rest = Softening(), chance_right, known.copy()
     rest[held] = -1
-    evidence, *without_held = network.evidence(known, *[rest] * bool(len(held)))
-    for tried in without_held:
+    if not len(held):
+        (evidence,) = network.evidence(known)
+    else:
+        evidence, tried = network.evidence(known, rest)
         softening = network.fitted(fit_softening, tried[:, held], shares, known[held])
         trial, odds = network.sharpened(network.fitted(softening, tried, shares), rest, **network.trial)
         right = trial.labels[held] == known[held]
@@ -269,6 +273,6 @@ def label_network(graph: Graph, known: Any, weights: Any, options: dict[str, Any
         "links_within_classes": float(np.trace(network.joint)),
         "compatibility": (network.joint / np.outer(margins, margins)).round(3).tolist(),
     }
-    result = with_labels(result, values.astype(smallest_type(values.tolist()))[labels])
+    result = with_arrays(result, labels=values.astype(smallest_type(values.tolist()))[labels])
     shared = {field.name: getattr(result, field.name) for field in fields(Result)}
     return NetworkLabels(**shared, classes=classes, places=labels, known=known, confidence=confidence)

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.answers import positions_in, with_own_labels, world_in
+from relaxmpi.apps.answers import in_label_numbers, positions_in, seed_in, with_own_labels, world_in
 from relaxmpi.apps.colors import class_map, picture
 from relaxmpi.apps.texture_features import Box, tiles
 from relaxmpi.apps.texture_model import TextureModel, train_texture
-from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
@@ -28,8 +27,17 @@ from relaxmpi.solvers.solve import solve
 __all__ = ["texture", "texture_problem"]
 # Windows overlap, so neighbours repeat each other's evidence and each other's mistakes.
 _DOUBT, _TEMPER = 0.01, 0.125
-_DIAGONAL, _POTTS = 0.999, 2.5  # for acyclic, and for rules that minimise the energy
+_DIAGONAL = 0.999  # acyclic's q: the chance that neighbours agree
+_POTTS = 2.5  # for rules that minimise the energy
 ROUNDS = 5  # of acyclic; more did not lower the error
+
+
+def _overlap_within(box: Box, other: Box) -> tuple[slice, ...]:
+    """What two boxes share, as an index into an array that covers the first."""
+    return tuple(
+        slice(max(own.start, theirs.start) - own.start, min(own.stop, theirs.stop) - own.start)
+        for own, theirs in zip(box, other, strict=True)
+    )
 
 
 def texture_problem(image: Any, model: TextureModel, smoothness: float = 1.0) -> Problem:
@@ -46,15 +54,8 @@ def texture_problem(image: Any, model: TextureModel, smoothness: float = 1.0) ->
         with threadpool_limits(1):
             for tile in tiles(pixels.shape, block):
                 softened = (model.probabilities(pixels, tile) + _DOUBT) ** temper
-                shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(tile, block, strict=True)]
-                in_tile, in_block = (
-                    tuple(
-                        slice(low - axis.start, high - axis.start)
-                        for axis, (low, high) in zip(box, shared, strict=True)
-                    )
-                    for box in (tile, block)
-                )
-                rows[in_block] = np.moveaxis(softened / softened.sum(axis=0), 0, 2)[in_tile]
+                shares = np.moveaxis(softened / softened.sum(axis=0), 0, 2)
+                rows[_overlap_within(block, tile)] = shares[_overlap_within(tile, block)]
         return rows
 
     hashes = [xxhash.xxh3_128_hexdigest(array.tobytes()) for array in (pixels, model.projections, model.offsets)]
@@ -70,7 +71,7 @@ def trained(pixels: NDArray[Any], train: Any, model: Any, options: dict[str, Any
         if (train is None) == (model is None):
             raise InputError("give either marks to train on, or a trained model")
         if model is None:
-            return train_texture(pixels, train, seed=Options(seed=options.get("seed", 0)).seed)
+            return train_texture(pixels, train, seed=seed_in(options))
         return model if isinstance(model, TextureModel) else TextureModel.load(model)
 
     return world_in(options).on_root(find_model)
@@ -82,7 +83,7 @@ def _by_position(model: TextureModel, shape: tuple[int, ...], init: Any, truth: 
     if truth is not None:
         options["truth"] = positions_in(model.classes, class_map(truth, shape, "truth"))
     if isinstance(init, Result):
-        options["init"] = with_own_labels(init, positions_in(model.classes, init.pieces["labels"]().rows).clip(0))
+        options |= in_label_numbers({"init": init}, model.classes)
     elif init is not None:
         options["init"] = positions_in(model.classes, class_map(init, shape, "init"))
         if options["init"].min() < 0:
@@ -114,7 +115,8 @@ def texture(
         options |= _by_position(fitted, pixels.shape[:2], options.get("init"), options.get("truth"))
         if getattr(chosen, "function", None) is acyclic.function:
             changed = {name: v for name, v in chosen.params.items() if repr(v) != repr(acyclic.params[name])}
-            chosen = acyclic(**{"q": _DIAGONAL} | ({} if "trees" in changed else fitted.tuned) | changed)
+            tuned = {} if "trees" in changed else fitted.tuned  # it belongs to the trees that it was tuned on
+            chosen = acyclic(**{"q": _DIAGONAL} | tuned | changed)
             options.setdefault("max_rounds", ROUNDS)
         problem = texture_problem(pixels, fitted, smoothness)
     result = solve(problem, chosen, **options)

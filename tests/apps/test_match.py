@@ -130,6 +130,12 @@ def test_bad_points_are_named(tmp_path, text, message):
         rx.apps.match(CORNERS, tmp_path / "scene.txt")
 
 
+@pytest.mark.parametrize("name", ["truth", "init"])
+def test_model_indices_are_not_taken_for_places_among_the_candidates(name):
+    with pytest.raises(rx.InputError, match=f"{name} labels do not apply"):
+        rx.apps.match(CORNERS, CORNERS, **{name: np.arange(6)})
+
+
 def test_command_on_two_ranks(tmp_path):
     np.save(tmp_path / "model.npy", BRACKET)
     np.savetxt(tmp_path / "scene.csv", SEEN[::-1], delimiter=",", header="x1,y1,x2,y2", comments="")

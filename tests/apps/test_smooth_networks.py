@@ -58,6 +58,11 @@ def test_far_and_unconnected_nodes():
     assert (result.details["unreached_nodes"], result.confidence[-1]) == (2, pytest.approx(2 / 3))
 
 
+def test_a_lattice_is_a_network_too():
+    labels = rx.apps.smooth(rx.Lattice((2, 6)), {0: 4, 6: 4, 5: 9, 11: 9}).labels
+    assert labels.tolist() == [4, 4, 4, 9, 9, 9] * 2
+
+
 def test_every_small_part_follows_its_own_known_node():
     """Even where that node was one of those held back."""
     truth = np.repeat(np.arange(300) % 3, 2)

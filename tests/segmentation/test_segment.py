@@ -67,6 +67,14 @@ def test_units_and_channels_do_not_matter():
         np.testing.assert_array_equal(rx.apps.segment(same, 3).labels, expected)
 
 
+def test_init_is_the_start():
+    image, truth = discs(0.05)
+    negative = rx.apps.segment(image, 5, init=truth.astype(int) - 1)
+    assert rx.apps.misclassification(negative.labels, truth) < 1
+    unmoved = rx.apps.segment(image, train=10 * truth, init=10 * truth[::-1], rule="icm", max_rounds=0)
+    np.testing.assert_array_equal(unmoved.labels, 10 * truth[::-1])
+
+
 def test_a_paused_run_goes_on(tmp_path):
     image = discs(0.1)[0]
     with pytest.raises(rx.Paused):

@@ -17,7 +17,7 @@ Table = NDArray[np.float64]
 Weights = list[NDArray[np.float32]]  # of the bonds along rows, and of those down columns
 COMPOUND_MODELS = ("plain", "compound", "literal", "constrained")
 THRESHOLD = 0.5  # a difference above this, in units of noise, switches a line on
-CONSTRAINT = 0.1
+CONSTRAINT = 0.1  # the weight of the constrained model's penalty
 _CONSTRAINED_CLASSES, _CONSTRAINED_PIXELS = 24, 1 << 22
 
 

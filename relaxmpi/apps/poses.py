@@ -21,7 +21,7 @@ Complex = NDArray[np.complex128]
 Reals = NDArray[np.float64]
 Ids = NDArray[np.int64]
 _CHECKED, _SEARCHED = 12, 40  # neighbours of a proposal's first item, in the smaller set and in the larger
-_PROPOSALS, _GROWN = 3_000_000, 128
+_PROPOSALS, _GROWN = 3_000_000, 128  # about how many poses are tried, and how many of them are grown
 _SHARPNESS = (0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-5)  # typical chances of a true match's miss
 _MISSING = 0.3  # the share of items that is expected to have no partner
 _SURE = 0.12  # the chance of a miss so small
@@ -107,10 +107,8 @@ def _propose(
                 for c in near_small[a]:
                     if c == b:
                         continue
-                    at, reach = (
-                        target + z * (complex(small[c, 0], small[c, 1]) - origin),
-                        z * complex(small[c, 2], small[c, 3]),
-                    )
+                    at = target + z * (complex(small[c, 0], small[c, 1]) - origin)
+                    reach = z * complex(small[c, 2], small[c, 3])
                     miss = 1e300
                     for k in near_large[i]:
                         apart = (large[k, 0] - at.real) ** 2 + (large[k, 1] - at.imag) ** 2
@@ -119,6 +117,7 @@ def _propose(
                             arms = large[k, 2] ** 2 + large[k, 3] ** 2 + reach.real**2 + reach.imag**2 - 2 * along
                             miss = min(miss, apart + arms)
                     chance = miss / min(large[i, 4], area * small[c, 4])
+                    # `_odds` at a sharpness of 0.2, and of 0.02.
                     loose *= _MISSING + (1 - _MISSING) * 0.24 / (chance + 0.2) ** 2
                     tight *= _MISSING + (1 - _MISSING) * 0.0204 / (chance + 0.02) ** 2
                     if loose + tight < 0.1:
@@ -149,7 +148,7 @@ def _odds(chances: Reals, sharpness: Any) -> Reals:
 
 
 def _refitted(poses: Complex, part: Items, room: Reals, large: Items) -> tuple[Complex, Reals]:
-    """Better poses for a row of items each, and the log odds of each item's match under the poses given."""
+    """Better poses for a row of items each, and the log odds of each of the poses given."""
     moved = posed(poses, part)
     misses, ids, arms = (found[..., 0] for found in large.closest(moved))
     chances = misses / np.minimum(large.room[ids], np.abs(poses[:, :1]) ** 2 * room + 1e-300)

@@ -46,7 +46,7 @@ def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
             labels[costs[label] < best] = label
             best, second = np.minimum(best, costs[label]), np.minimum(second, np.maximum(best, costs[label]))
         present = present & (costs.max(axis=0) > best)
-        backed = np.zeros_like(present)
+        backed = np.zeros_like(present)  # by a neighbour with the same label
         for axis in axes:
             line, valid = np.moveaxis(labels, axis, 0), np.moveaxis(present, axis, 0)
             for lag in _LAGS:
@@ -54,10 +54,11 @@ def estimate_strength(scores: Scores, axes: Sequence[int]) -> float:
                 same = both & (line[lag:] == line[:-lag])
                 pairs[lag] += int(np.count_nonzero(both))
                 agreeing[lag] += int(np.count_nonzero(same))
-            np.moveaxis(backed, axis, 0)[1:] |= same
+            np.moveaxis(backed, axis, 0)[1:] |= same  # of the last lag, which is 1
         seen += np.bincount(labels[present], minlength=m)
-        for total, values in ((counts, None), (leads, second - best), (spreads, (costs - best).sum(axis=0) / (m - 1))):
-            total += np.bincount(labels[backed], None if values is None else values[backed], m)
+        counts += np.bincount(labels[backed], minlength=m)
+        leads += np.bincount(labels[backed], (second - best)[backed], m)
+        spreads += np.bincount(labels[backed], ((costs - best).sum(axis=0) / (m - 1))[backed], m)
     # Every class counts alike, or a large and certain background would set a strength that wipes out small objects.
     used = (counts >= min(_ENOUGH, counts.max())) & (leads > 0)
     if not used.any():

@@ -62,11 +62,8 @@ def _tie_walk(lines: Points, steps: Ids, space: Points, edges: Ids, points: Poin
     for step in range(len(steps)):
         if steps[step, 0] < 0:
             break
-        line, edge, flipped = (
-            lines[steps[step, 0] >> 1],
-            edges[steps[step, 1] >> 1],
-            (steps[step, 0] ^ steps[step, 1]) & 1,
-        )
+        ours, theirs = steps[step, 0], steps[step, 1]  # darts
+        line, edge, flipped = lines[ours >> 1], edges[theirs >> 1], (ours ^ theirs) & 1
         dx, dy, miss = line[_DX], line[_DY], 0.0
         level, start = dx * line[_Y] - dy * line[_X], dx * line[_X] + dy * line[_Y]
         for end in range(2):

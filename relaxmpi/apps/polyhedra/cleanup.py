@@ -44,11 +44,8 @@ def pruned(drawing: Drawing) -> Drawing:
 def fused(drawing: Drawing, bars: Any = ()) -> Drawing:
     """Without the vertices at which a line merely goes on. Those in `bars` go too, if they have two edges."""
     darts = np.flatnonzero(drawing.degrees[drawing.tails] == 2)
-    straight = is_straight(
-        drawing.vectors[darts],
-        drawing.vectors[drawing.following[darts]],
-        drawing.straight if drawing.is_exact else FUSE,
-    )
+    bend = drawing.straight if drawing.is_exact else FUSE
+    straight = is_straight(drawing.vectors[darts], drawing.vectors[drawing.following[darts]], bend)
     through = darts[straight | np.isin(drawing.tails[darts], bars)]
     if not len(through):
         return drawing
@@ -91,11 +88,8 @@ def readings(drawing: Drawing) -> Iterator[Drawing]:
     """
     slack, seen = _ROUNDING * drawing.size, set()
     for degrees in (drawing.straight, TEE, None):
-        darts = (
-            drawing.tails[:0]
-            if degrees is None
-            else stems(drawing, degrees, slack * (degrees == TEE or not drawing.is_exact))
-        )
+        strict = drawing.is_exact and degrees != TEE
+        darts = drawing.tails[:0] if degrees is None else stems(drawing, degrees, 0.0 if strict else slack)
         if darts.tobytes() not in seen:
             seen.add(darts.tobytes())
             yield fused(detached(drawing, darts), bars=drawing.tails[darts]) if len(darts) else drawing

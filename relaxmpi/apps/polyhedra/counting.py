@@ -37,6 +37,7 @@ def _originals(junctions: Junctions, sets: Mask, undecided: Mask) -> Ids:
     order, starts = np.argsort(owners, kind="stable"), np.cumsum([0, *np.bincount(owners)])
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - starts[owners[order]]
+    # A junction's row packs where each undecided line leads, and in what role; then its own set and kind.
     rows = np.full((len(sets), 4), -1)
     rows[drawing.tails[darts], junctions.roles[darts] % 3] = (
         16 * places[drawing.heads[darts]] + junctions.roles[darts ^ 1]
@@ -54,7 +55,7 @@ def settle(junctions: Junctions, sets: Mask) -> Outcome:
     if not sets.any(axis=1).all():
         return Outcome("no", solutions=0)
     first, second = junctions.marks(sets).T
-    undecided = (first != second) | (first & (first - 1) > 0)
+    undecided = (first != second) | (first & (first - 1) > 0)  # the ends differ, or allow several marks
     originals = _originals(junctions, sets, undecided)
     copies = np.bincount(originals, minlength=len(sets))
 

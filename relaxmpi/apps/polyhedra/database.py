@@ -27,7 +27,8 @@ MODES = ("tuple", "coefficient")
 UNKNOWN = "unknown"
 MAX_OBJECT_EDGES = 500
 MAX_SUBGRAPH = 20
-_SAME_REACH, _SAME_SCORE, _MOST_COMPARED = 0.012, 0.87, 6  # for merging views
+_SAME_REACH, _SAME_SCORE = 0.012, 0.87  # the tolerance and the score at which two views merge
+_MOST_COMPARED = 6  # earlier views, for each new one
 
 
 @dataclass(eq=False)
@@ -45,6 +46,7 @@ class View:
 
 
 def appearances(drawing: Drawing) -> NDArray[np.int16]:
+    """How many edges have each weight."""
     return np.bincount(edge_weights(drawing), minlength=OTHER_WEIGHT + 1)[1:OTHER_WEIGHT].astype(np.int16)
 
 
@@ -63,6 +65,7 @@ def _longest(drawings: Iterable[Drawing]) -> Drawing | None:
 
 
 def _twin(entry: Entry, kept: list[tuple[View, NDArray[np.int16]]]) -> View | None:
+    """One of the kept views that can be turned to look just like the entry's."""
     if not kept:
         return None
     drawing, unlike = entry.view.drawing, np.abs([counts for _, counts in kept] - entry.appearances).sum(1)
@@ -113,9 +116,8 @@ class Index:
         part = intact[0] if len(intact) == 1 else next(filter(has_flat_faces, intact), intact[0])
         bare = Drawing(part.points, part.edges, part.names)  # without all that was derived, to save memory
         quality = thinnest_face(part) / 8.0 ** (part.degrees == 1).sum()  # a T may be an accident of the pose
-        return Entry(
-            View(name, [source], bare, drawing.straight > ROUNDED_STRAIGHT), self.keys(part), appearances(part), quality
-        )
+        view = View(name, [source], bare, measured=drawing.straight > ROUNDED_STRAIGHT)
+        return Entry(view, self.keys(part), appearances(part), quality)
 
     def add(self, entries: Iterable[Entry]) -> None:
         """A view joins an earlier one of its object that can be turned to look just like it."""
@@ -209,13 +211,10 @@ def load_index(path: str | PathLike[str]) -> Index:
         points, edges = (np.array(read_array(folder / f"{name}.npy")) for name in ("points", "edges"))
         for view in stored["views"]:
             names, count = view["vertices"], view["edges"]
-            own = (
-                _within(points[: len(names)], np.float64, (len(names), 2)),
-                _within(edges[:count], np.int64, (count, 2), len(names)),
-            )
-            index.views.append(
-                View(str(view["object"]), list(view["sources"]), Drawing(*own, names), bool(view["measured"]))
-            )
+            own_points = _within(points[: len(names)], np.float64, (len(names), 2))
+            own_edges = _within(edges[:count], np.int64, (count, 2), len(names))
+            drawing = Drawing(own_points, own_edges, names)
+            index.views.append(View(str(view["object"]), list(view["sources"]), drawing, bool(view["measured"])))
             points, edges = points[len(names) :], edges[count:]
         count = len(index.views)
         index.subgraphs = _within(read_array(folder / "subgraphs.npy"), np.int64, (count,))

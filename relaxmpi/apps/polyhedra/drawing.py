@@ -153,9 +153,8 @@ class Drawing:
         """Neither measured in a picture, nor rounded to less than about four digits."""
         if self.straight > ROUNDED_STRAIGHT or not len(self.points):
             return False
-        return not np.array_equal(
-            self.points, self.points.round(int(np.clip(np.floor(3.7 - np.log10(self.size + 1e-300)), -9, 15)))
-        )
+        decimals = int(np.clip(np.floor(3.7 - np.log10(self.size + 1e-300)), -9, 15))
+        return not np.array_equal(self.points, self.points.round(decimals))
 
     def with_edges(self, edges: Any) -> Drawing:
         """These edges, and only the vertices that they use."""
@@ -166,11 +165,11 @@ class Drawing:
 
     def to_dict(self) -> dict[str, Any]:
         names = [self.name(vertex) for vertex in range(len(self.points))]
-        content = {
+        return {
             "vertices": dict(zip(names, self.points.tolist(), strict=True)),
             "edges": [[names[a], names[b]] for a, b in self.edges.tolist()],
+            "straight": self.straight,
         }
-        return {**content, "straight": self.straight}
 
     def save(self, path: str | PathLike[str], **more: Any) -> None:
         Path(path).write_text(json.dumps(self.to_dict() | more) + "\n", encoding="utf-8")
@@ -223,7 +222,8 @@ def _edges(names: list[str], given: Sequence[Any], source: str) -> Ids:
             raise InputError(f"{source}: edges[{position}] must be two vertex names, not {edge!r:.60}")
     numbers = {name: number for number, name in enumerate(names)}
     ends = np.array([numbers.get(str(name), -1) for name in chain.from_iterable(given)], np.int64).reshape(-1, 2)
-    for position, end in np.argwhere(ends < 0)[:1]:
+    if len(strangers := np.argwhere(ends < 0)):
+        position, end = strangers[0]
         raise InputError(f"{source}: edges[{position}] names {given[position][end]!r:.60}, which is not a vertex")
     return ends
 

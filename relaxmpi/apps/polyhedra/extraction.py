@@ -110,10 +110,8 @@ class _Sketch:
 
     def length(self, segment: _Segment) -> float:
         """Negative once its ends have passed each other."""
-        span, traced = (
-            self.points[segment.ends[1]] - self.points[segment.ends[0]],
-            segment.pixels[-1] - segment.pixels[0],
-        )
+        span = self.points[segment.ends[1]] - self.points[segment.ends[0]]
+        traced = segment.pixels[-1] - segment.pixels[0]
         return float(np.copysign(np.hypot(*span), span @ traced))
 
     def meeting(self, segments: list[_Segment], near: Points) -> Points:
@@ -144,7 +142,7 @@ class _Sketch:
         self.remove(one)
         self.remove(other)
         self.add(joined)
-        self.settle([*ends])
+        self.settle(ends)
         return True
 
     def contract(self, segment: _Segment) -> bool:

@@ -79,7 +79,8 @@ def _built(world: World, views: Views, folder: Path | None, radius: int | None, 
     ]
 
     def describe(item: tuple[str, str, Any]) -> Entry | None:
-        return built.entry(item[0], item[1], drawing_of(item[2]))
+        name, source, view = item
+        return built.entry(name, source, drawing_of(view))
 
     entries = shared_out(world, describe, items)
     with world.together():

@@ -49,8 +49,10 @@ def _levels(given: Any) -> tuple[Grey, str]:
 
 def load_input(given: Any) -> tuple[Drawing, NDArray[np.uint8] | None]:
     """The drawing, and the picture if there is one."""
-    if isinstance(given, Drawing | Mapping):
-        return given if isinstance(given, Drawing) else Drawing.from_dict(given), None
+    if isinstance(given, Drawing):
+        return given, None
+    if isinstance(given, Mapping):
+        return Drawing.from_dict(given), None
     if isinstance(given, str | PathLike) and plain_suffix(given) == ".json":
         return read_drawing(Path(given)), None
     levels, name = _levels(given)

@@ -45,10 +45,10 @@ def _refuse(drawing: Drawing, vertices: Ids, fault: str) -> None:
 def _check_degrees(drawing: Drawing) -> None:
     if not len(drawing.edges):
         raise InputError(f"{drawing.source}: it shows no lines")
-    wrong = np.flatnonzero((drawing.degrees < 2) | (drawing.degrees > _MOST_LINES))
-    degree = drawing.degrees[wrong[0]] if len(wrong) else 0
-    hint = "; the bar of a T must be given as two lines" * int(degree == 1)
-    _refuse(drawing, wrong, f"has {degree} line{'s' * int(degree != 1)}, but the trihedral world has 2 or 3{hint}")
+    if len(wrong := np.flatnonzero((drawing.degrees < 2) | (drawing.degrees > _MOST_LINES))):
+        degree = drawing.degrees[wrong[0]]
+        lines, hint = ("line", "; the bar of a T must be given as two lines") if degree == 1 else ("lines", "")
+        _refuse(drawing, wrong, f"has {degree} {lines}, but the trihedral world has 2 or 3{hint}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,7 @@ class Junctions:
         turns = cross(one, other)
         gaps, widest = np.arctan2(turns, (one * other).sum(1)) % (2 * np.pi), np.zeros(len(drawing.points))
         np.maximum.at(widest, tails, gaps)
+        # A junction's last line is the one before its widest gap.
         darts, lasts = np.flatnonzero(gaps == widest[tails]), np.empty(len(widest), np.int64)
         lasts[tails[darts]] = darts
         straight, two = is_straight(one[lasts], other[lasts], drawing.straight), drawing.degrees == 2
@@ -87,9 +88,8 @@ class Junctions:
         sets: Mask = (_LEAVING[::_MOST_LINES] >= 0)[self.kinds]
         if boundary:
             for darts, mark in ((self.outline, "<"), (self.outline ^ 1, ">")):
-                np.logical_and.at(
-                    sets, self.drawing.tails[darts], np.equal(_LEAVING, MARKS.index(mark))[self.roles[darts]]
-                )
+                gives_mark = np.equal(_LEAVING, MARKS.index(mark))
+                np.logical_and.at(sets, self.drawing.tails[darts], gives_mark[self.roles[darts]])
         return sets
 
     def problem(self, sets: Mask, lines: Any = slice(None), numbers: Ids | None = None) -> Problem:

@@ -37,13 +37,12 @@ def line_marks(junctions: Junctions, result: Result) -> list[str]:
 
 
 def _described(junctions: Junctions, result: Result) -> dict[str, Any]:
-    drawing, sets = junctions.drawing, filtered_sets(result)
+    drawing, sets, labeled = junctions.drawing, filtered_sets(result), result.verdict == "yes"
     details: dict[str, Any] = {"entries_left": int(sets.sum())}
     if len(drawing.edges) <= MAX_LISTED:
         rows = zip(drawing.edges.tolist(), line_marks(junctions, result), junctions.possible(sets), strict=True)
         details["lines"] = [
-            {"from": drawing.name(a), "to": drawing.name(b), "label": mark if result.verdict == "yes" else None}
-            | {"possible": possible}
+            {"from": drawing.name(a), "to": drawing.name(b), "label": mark if labeled else None, "possible": possible}
             for (a, b), mark, possible in rows
         ]
     return details

@@ -68,11 +68,13 @@ class _Canvas:
         for ends in self.at(drawing.points)[drawing.edges]:
             self.stroke(ends, color, width)
 
-    def names(self, drawing: Drawing, vertices: Any, notes: Any = None) -> None:
-        """Each away from its lines."""
+    def names(self, drawing: Drawing, notes: Any = None) -> None:
+        """Of the vertices of a small drawing, each away from its lines."""
+        if len(drawing.edges) > _MOST_NAMED:
+            return
         away = np.zeros_like(drawing.points)
         np.add.at(away, drawing.tails, drawing.vectors / drawing.lengths.repeat(2)[:, None] * [-1, 1])
-        for vertex in vertices:
+        for vertex in range(len(drawing.points)):
             place = self.at(drawing.points[vertex]) + 17 * away[vertex] / max(np.hypot(*away[vertex]), 1e-9)
             self.text(place, drawing.name(vertex) + ("" if notes is None else f":{notes[vertex]}"), _INK, 13)
 
@@ -111,7 +113,7 @@ def _write_marked(path: Path, part: Drawing, marks: Sequence[str] | None, notes:
         canvas.lines(part, _INK)
     for ends, possible in zip(canvas.at(part.points)[part.edges], marks or (), strict=False):
         canvas.mark(ends, possible)
-    canvas.names(part, range(len(part.points) * (len(part.edges) <= _MOST_NAMED)), notes)
+    canvas.names(part, notes)
     canvas.save(path)
 
 
@@ -141,15 +143,16 @@ def write_labeled(folder: Path, junctions: Junctions, result: Result, picture: A
     (folder / "rounds").mkdir(exist_ok=True)
     for stale in (folder / "rounds").glob("[0-9][0-9][0-9][0-9]*.png"):
         stale.unlink()
-    for number, sets in _rounds(result).items() if result.rule == "discrete" else ():
+    frames = _rounds(result) if result.rule == "discrete" else {}
+    for number, sets in frames.items():
         marks = junctions.possible(sets)
         _write_marked(folder / "rounds" / f"{number:04}.png", part, [marks[n] for n in shown], sets[vertices].sum(1))
     result.details["rounds_caption"] = (
         "Each line shows the labels that both its ends still allow: grey for several, red for none. Each junction"
         " shows how many entries of the catalogue it has left."
-        + f" Only {len(shown)} of the {len(drawing.edges):,} lines are drawn."
-        * (len(shown) < len(drawing.edges))
     )
+    if len(shown) < len(drawing.edges):
+        result.details["rounds_caption"] += f" Only {len(shown)} of the {len(drawing.edges):,} lines are drawn."
 
 
 def write_recognized(folder: Path, drawing: Drawing, objects: Sequence[dict[str, Any]], picture: Any) -> None:
@@ -158,7 +161,7 @@ def write_recognized(folder: Path, drawing: Drawing, objects: Sequence[dict[str,
     canvas.lines(drawing, _INK)
     if picture is not None:
         write_image(folder / "input.png", picture)
-        canvas.names(drawing, range(len(drawing.points) * (len(drawing.edges) <= _MOST_NAMED)))
+        canvas.names(drawing)
     canvas.save(folder / ("input.png" if picture is None else "drawing.png"))
     canvas = _Canvas(drawing.points, picture)
     canvas.lines(drawing, _OPEN, 1)
@@ -167,6 +170,6 @@ def write_recognized(folder: Path, drawing: Drawing, objects: Sequence[dict[str,
     for found, color in zip(objects, colors, strict=True):
         canvas.lines(Drawing.from_dict(found["drawing"]), color, 3 if len(objects) < 30 else 1)
     for found, color in zip(objects[:_MOST_NAMED], colors, strict=False):
-        text = found["name"] + f" {found['score']:.2f}" * (found["name"] != UNKNOWN)
+        text = UNKNOWN if found["name"] == UNKNOWN else f"{found['name']} {found['score']:.2f}"
         canvas.text(canvas.at(np.array(found["centre"])), text, color, 24 if len(objects) < 10 else 12, card=True)
     canvas.save(folder / "answer.png")

@@ -22,7 +22,7 @@ from relaxmpi.model.result import Result
 
 CANDIDATES, THRESHOLD, TOLERANCE = 32, 0.8, 0.025
 MAX_SCENE_EDGES = 50_000
-_TIE = 0.005
+_TIE = 0.005  # scores this close are equal
 _VERIFIED = 3  # objects for each part
 
 
@@ -45,7 +45,7 @@ def _described(index: Index, part: Part, matches: list[tuple[Pair, Ids]], thresh
         view, matched = index.views[number], pair.matched_edges(partners)
         solid = np.flatnonzero((partners >= 0) & (drawing.degrees > 1) & (view.drawing.degrees[partners] > 1))
         # Only an exact drawing shows every thin face, so only there does each unmatched line tell.
-        score = alignment.score * (matched / len(drawing.edges)) ** (0.5 * drawing.is_exact)
+        score = alignment.score * (matched / len(drawing.edges)) ** 0.5 if drawing.is_exact else alignment.score
         candidates.append(
             {
                 "name": view.object,
@@ -122,6 +122,6 @@ def recognize(
         for part, own in zip(parts, pairs, strict=True)
     ]
     names = Counter(found["name"] for found in objects)
-    listed = ", ".join(name + f" ({count} times)" * (count > 1) for name, count in names.items())
+    listed = ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in names.items())
     result.details |= {"found": listed or "nothing", "objects": objects}
     return result

@@ -18,7 +18,7 @@ _REGION_COST = 0.06  # in squared grey levels; what compression leaves along an 
 _LEAST_AREA = 6  # pixels away from edges; anything smaller is blur or noise
 _SHARPENINGS = 8
 _SMALL_PATCH = 200  # pixels, within which any shading counts as flat
-_STIFFNESS = np.array([0, 1, 1, 1, 1, 1]) * 0.003
+_STIFFNESS = np.array([0, 1, 1, 1, 1, 1]) * 0.003  # a ridge on all of `_terms` but the constant
 
 
 def _basins(gradient: Grey) -> Ids:
@@ -87,7 +87,7 @@ def _sharpen(planes: Grey, regions: Ids, shading: Points, noise: float) -> int:
             ):
                 continue
             least, x, y = np.inf, column / columns, row / rows
-            for place in (4, 1, 3, 5, 7):
+            for place in (4, 1, 3, 5, 7):  # in the 3 x 3 around it: itself first, then its four neighbours
                 region, miss = regions[row + place // 3 - 1, column + place % 3 - 1], 0.0
                 for channel in range(len(planes)):
                     c = shading[region, channel]

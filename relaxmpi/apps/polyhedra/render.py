@@ -19,8 +19,8 @@ WELL_POSED = 0.25  # the least normal . view of any face that is turned to the v
 _LIGHT = np.array([-0.4, 0.55, 0.73])
 _BACKGROUND, _AMBIENT, _DIFFUSE = 0.08, 0.25, 0.7
 _SUBPIXELS = 2
-_TOUCH = 1e-7
-_TRIES = 200
+_TOUCH = 1e-7  # what counts as zero in the geometry
+_TRIES = 200  # placements of two solids
 
 
 def _front_faces(solids: Sequence[Solid]) -> Iterator[tuple[Points, Points]]:
@@ -82,7 +82,7 @@ class Scene:
         places: dict[Any, Points] = {}
         lines: set[tuple[str, ...]] = set()
         for number, body in enumerate(self.solids):
-            prefix = chr(ord("a") + number) if number < 19 else f"s{number}-"
+            prefix = chr(ord("a") + number) if number < 19 else f"s{number}-"  # up to s, as t is for crossings
             places |= {f"{prefix}{vertex}": point for vertex, point in enumerate(body.vertices)}
             for face in (face for face, normal in zip(body.faces, body.normals, strict=True) if normal[2] > _TOUCH):
                 lines |= {(f"{prefix}{min(pair)}", f"{prefix}{max(pair)}") for pair in pairwise([*face, face[0]])}
@@ -133,9 +133,8 @@ def _posed(body: Solid | str, rng: np.random.Generator, radius: float) -> Solid:
 def view_of(body: Solid | str, seed: Any = 0, *, size: int = 512) -> Scene:
     """One solid in a uniformly random pose."""
     rng = np.random.default_rng(seed)
-    return Scene(
-        [_posed(body, rng, 0.35 * size).moved(np.eye(3), 1, [size / 2, size / 2, 0])], size, rng.integers(2**63)
-    )
+    centred = _posed(body, rng, 0.35 * size).moved(np.eye(3), 1, [size / 2, size / 2, 0])
+    return Scene([centred], size, rng.integers(2**63))
 
 
 def scene_of(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 
@@ -27,8 +28,8 @@ class Part:
     drawing: Drawing
     whole: Part | None = None
     taken: Mask = field(default_factory=lambda: np.zeros(0, bool))  # the lines of `whole`, if this is its front
-    reach: float = 0.0
-    fits: list[Alignment] = field(default_factory=list)
+    reach: float = 0.0  # how far a line may stray
+    fits: list[Alignment] = field(default_factory=list)  # of every view tried, the best first
     ranked: list[tuple[int, float, Alignment]] = field(default_factory=list)  # each object's best view, with its votes
 
     @property
@@ -131,18 +132,22 @@ class Search:
                 chosen = _shortlist(self.index, part.drawing, votes, self.candidates)
                 pairs += [(part, target, view, float(votes[view])) for view in chosen]
         fits = shared_out(self.world, lambda pair: align(pair[1], views[pair[2]].drawing, views[pair[2]].space), pairs)
-        aligned = [(pair, fit) for pair, fit in zip(pairs, fits, strict=True) if fit]
-        for (part, _, view, vote), fit in sorted(
-            aligned, key=lambda entry: round(doubts[entry[0][2]] - entry[1].score, 6)
-        ):
+        aligned = [
+            (round(doubts[view] - fit.score, 6), part, view, vote, fit)
+            for (part, _, view, vote), fit in zip(pairs, fits, strict=True)
+            if fit
+        ]
+        for _, part, view, vote, fit in sorted(aligned, key=itemgetter(0)):
             part.fits.append(fit)
             if all(views[view].object != views[earlier].object for earlier, *_ in part.ranked):
                 part.ranked.append((view, vote, fit))
 
     def _split(self, part: Part) -> Reading:
         """Where a T fell on a corner, or an outline has no contrast, two objects form one component."""
-        drawing, fits = part.drawing, part.fits if part.score < self.threshold and not part.taken.any() else []
-        fits = [fit for fit in fits if _welds(drawing, fit.explained, fit, part.reach / 2) <= 2]
+        if part.score >= self.threshold or part.taken.any():
+            return []
+        drawing = part.drawing
+        fits = [fit for fit in part.fits if _welds(drawing, fit.explained, fit, part.reach / 2) <= 2]
         if not fits:
             return []
         fit = max(fits, key=lambda fit: fit.recall**8 * drawing.lengths[fit.explained].sum())
@@ -183,7 +188,7 @@ class Search:
         others = [(n, cut) for n, way in enumerate(ways) if _merit(best[n]) < _SURE for cut in way]
         for (number, _), reading in zip(others, self._read([cut for _, cut in others]), strict=True):
             named = any(part.score >= self.threshold for part in reading)
-            least = self.threshold * clusters[number].is_exact  # its Ts are seldom in doubt
+            least = self.threshold if clusters[number].is_exact else 0.0  # its Ts are seldom in doubt
             if named and _merit(reading) > max(least, _merit(best[number]) + 0.01):
                 best[number] = reading
         kept = (part for reading in best for part in _without_scraps(reading, self.index, self.threshold))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any, TypeVar
 
-from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.world import World, world_of
+from relaxmpi.solvers.solve import check_ranks
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -28,7 +27,5 @@ def on_ranks(world: World, ranks: Any, work: Callable[..., T], *arguments: Any) 
     if ranks in (None, world.size):
         return work(world, *arguments)
     with world.together():
-        if not isinstance(ranks, Integral) or int(ranks) < 1 or world.size > 1:
-            wanted = f"the {world.size} that the launcher has started" if world.size > 1 else "1 or more"
-            raise InputError(f"ranks must be {wanted}, not {ranks!r}")
+        check_ranks(ranks, world)
     return call_on_ranks(int(ranks), lambda: work(world_of(), *arguments))

@@ -9,7 +9,7 @@ from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points, groups
 from relaxmpi.model.errors import InputError
 from relaxmpi.vector.native import native
 
-_LEVELS = 10
+_LEVELS = 10  # of the skip list
 _FINE, _TOUCH, _CROSS = range(3)
 
 
@@ -73,8 +73,8 @@ def _darts_below(drawing: Drawing, order: Ids) -> Ids:
     """For each vertex in `order`, the dart below it that runs to the right, or -1. Refuses lines that cross."""
     points, places = drawing.points[order], np.empty_like(order)
     places[order] = np.arange(len(order))
-    for first in np.flatnonzero((points[1:] == points[:-1]).all(axis=1))[:1]:
-        one, other = (drawing.junction_name(vertex) for vertex in order[first : first + 2])
+    if len(repeated := np.flatnonzero((points[1:] == points[:-1]).all(axis=1))):
+        one, other = map(drawing.junction_name, order[repeated[0] : repeated[0] + 2])
         raise InputError(f"{drawing.source}: {one} and {other} are one point")
     darts = np.flatnonzero(places[drawing.tails] < places[drawing.heads])
     darts = darts[np.lexsort((-np.arctan2(*drawing.vectors[darts].T[::-1]), places[drawing.tails[darts]]))]

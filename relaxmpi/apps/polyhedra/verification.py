@@ -16,7 +16,9 @@ from relaxmpi.model.result import Result
 from relaxmpi.solvers.stages import with_arrays
 
 _CHOICES = 7  # the view's nearest vertices; with null, eight labels
-_FLOOR, _NULL, _UNLIKE, _FAR = 0.001, 0.1, 0.3, 0.01
+_FLOOR, _NULL = 0.001, 0.1  # the compatibility of two vertices that the view does not join, and of any with null
+_UNLIKE = 0.3  # the factor for each end of an edge whose junctions look different
+_FAR = 0.01  # the initial weight of a choice however far from its guess
 _ROUNDS = 30
 
 

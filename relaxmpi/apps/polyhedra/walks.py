@@ -58,7 +58,7 @@ def _best_walks(ours: Ids, theirs: Ids, steps: Ids, seen: Ids, best: Ids, merits
                 steps[0, 0], steps[0, 1] = a, b
                 walked = _walk(ours, theirs, guesses, steps, seen, mark)
                 guesses, tries = guesses + 1, max(tries, 1 << min(walked >> 16, _MOST_GUESSES))
-                merit = token = 0
+                merit = token = 0  # the token is a hash of the pairs in any order, so that no walk is kept twice
                 for step in range(walked & 0xFFFF):
                     for flip in range(2):
                         one, other = steps[step, 0] ^ flip, steps[step, 1] ^ flip

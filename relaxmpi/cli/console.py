@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import sys
@@ -47,8 +48,9 @@ class Progress:
         if now < self._due:
             return
         self._due = now + (0.1 if self._columns else min(60, 1 + (now - self._start) / 4))
-        repeated = ("objective", "change") if row.get("objective") == row.get("energy", "") else ()
-        names = (name for name in _SHOWN if name in row and name not in repeated and row[name] == row[name])
+        on_costs = "energy" in row and row.get("objective") == row["energy"]
+        hidden = ("objective", "change") if on_costs else ()
+        names = (name for name in _SHOWN if name in row and name not in hidden and not math.isnan(row[name]))
         values = "  ".join(_SHOWN[name].format(row[name]) for name in names)
         line = f"round {row['round']:5}  {now - self._start:6.1f} s  {values}"
         Progress._line_is_open = self._columns > 0
@@ -77,6 +79,17 @@ def pictures_written(write: Callable[[Path], None], folder: Path) -> list[str]:
 def _print_pairs(lines: dict[str, str]) -> None:
     width = max(map(len, lines))
     print("\n".join(f"{name:{width}}  {text}" for name, text in lines.items()), flush=True)
+
+
+def _print_columns(columns: dict[str, list[str]]) -> None:
+    """As many as fit on a line."""
+    room, shown = max(120, shutil.get_terminal_size().columns), []
+    for name, cells in columns.items():
+        width = max(map(len, (name, *cells)))
+        room -= width + 2
+        if room >= 0:
+            shown.append([cell.rjust(width) for cell in (name, *cells)])
+    print(*map("  ".join, zip(*shown, strict=True)), "", sep="\n")
 
 
 def _renew_report(folder: Path, wanted: bool, result: Result | None = None, rule: str | None = None) -> dict[str, str]:
@@ -123,16 +136,12 @@ def conclude_study(folder: Path, *, report: bool = False, json: bool = False) ->
     if json:
         print(dumps(plain(stored | {"rows": rows}), indent=1), flush=True)
         return
-    lines = {"study": stored["title"]}
-    columns = [[title(name), *(in_words(row[name]) for row in rows[:_PRINTED_ROWS])] for name in next(iter(rows), ())]
-    room = max(120, shutil.get_terminal_size().columns)
-    shown: list[list[str]] = []
-    for name, *cells in columns:
-        width = max(map(len, (name, *cells)))
-        if len(rows) > 1 and len({*cells}) == 1 and len(rows) <= _PRINTED_ROWS:
-            lines |= {name: cells[0]} if cells[0] else {}
-        elif (room := room - width - 2) >= 0:
-            shown.append([cell.rjust(width) for cell in (name, *cells)])
-    print(*map("  ".join, zip(*shown, strict=True)), "", sep="\n")
+    columns = {title(name): [in_words(row[name]) for row in rows[:_PRINTED_ROWS]] for name in next(iter(rows), ())}
     whole = f"{folder / stored['table']} ({len(rows)} rows, {len(columns)} columns)"
+    lines = {"study": stored["title"]}
+    for name, cells in list(columns.items()):
+        if 1 < len(rows) <= _PRINTED_ROWS and len({*cells}) == 1:  # the same in every row, so it is said once
+            del columns[name]
+            lines |= {name: cells[0]} if cells[0] else {}
+    _print_columns(columns)
     _print_pairs(lines | {"table": whole} | page)

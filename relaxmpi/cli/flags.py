@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
-from relaxmpi.parallel.failure import launched_ranks
+from relaxmpi.cli.ranks import restart_on
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ def solving_command(**defaults: Any) -> Callable[[Callable[..., None]], Callable
     """Gives a command the flags above, with some `defaults` changed. Its first argument receives the `Job`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        scope = {**command.__globals__, "Job": object}
+        scope = {**command.__globals__, "Job": object}  # commands import Job only for the type checker
         own = list(inspect.signature(command, globals=scope, eval_str=True).parameters.values())[1:]
         shared = [
             p.replace(kind=p.KEYWORD_ONLY, default=defaults.get(p.name, p.default))
@@ -66,14 +64,12 @@ def solving_command(**defaults: Any) -> Callable[[Callable[..., None]], Callable
 
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            from relaxmpi.parallel.launch import run_python
-
             flags = Flags(**{field.name: given.pop(field.name) for field in fields(Flags)})
-            if (flags.ranks or 1) > 1 and launched_ranks() == 1 and not flags.dry_run:
-                raise typer.Exit(run_python(flags.ranks or 1, ["-m", "relaxmpi", *sys.argv[1:]]))
+            if not flags.dry_run:
+                restart_on(flags.ranks)
             from relaxmpi.cli.job import Job
 
-            chosen = flags.ranks != defaults.get("ranks")
+            chosen = flags.ranks != defaults.get("ranks")  # a command's own default gives way to a launcher
             command(Job(flags, flags.ranks if chosen else None), **given)
 
         run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

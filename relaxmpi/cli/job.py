@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-import tomllib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +11,8 @@ from typing import Any, ClassVar
 
 from relaxmpi.cli.console import Progress, conclude, pictures_written
 from relaxmpi.cli.flags import Flags
+from relaxmpi.cli.parsing import parsed_partition, parsed_rule, parsed_tolerance
+from relaxmpi.cli.ranks import check_started
 from relaxmpi.engine.journal import Journal, check_unused
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.shelf import Shelf
@@ -24,7 +24,6 @@ from relaxmpi.parallel.hosts import usable_cores
 from relaxmpi.parallel.pieces import save_together, with_all_gathered
 from relaxmpi.parallel.world import world_of
 from relaxmpi.rules.rule import Rule
-from relaxmpi.solvers.catalog import find
 from relaxmpi.solvers.plan import Plan
 
 _PASSED_ON = (
@@ -44,31 +43,6 @@ _PASSED_ON = (
 )
 
 
-def _parameter(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--param takes KEY=VALUE, not {text!r}")
-    for parse in (int, float, lambda word: tomllib.loads(f"value = {word}")["value"]):
-        try:
-            return key.replace("-", "_"), parse(value)
-        except ValueError:
-            continue
-    return key.replace("-", "_"), value
-
-
-def _tolerance(text: str) -> float | str | None:
-    try:
-        return {"none": None, "auto": "auto"}[text.lower()] if text.isalpha() else float(text)
-    except (KeyError, ValueError):
-        raise InputError(f"--tol takes a number, 'none' or 'auto', not {text!r}") from None
-
-
-def parsed_partition(text: str) -> Any:
-    if re.fullmatch(r"\d+([x,]\d+)*", text):
-        return tuple(map(int, re.split("[x,]", text)))
-    return read_array(Path(text)) if text.endswith(".npy") else text
-
-
 class Job:
     """Made on every rank. `options` holds only the keywords that the user gave, so an application's defaults stand."""
 
@@ -80,8 +54,8 @@ class Job:
         self.out, self.world = flags.out, world_of()
         resuming = repeated or (flags.resume and self.world.on_root(lambda: bool(Shelf(self.out).checkpoints())))
         with self.world.together():
-            if ranks not in (None, self.world.size) and not (repeated or flags.dry_run):
-                raise InputError(f"-n is {ranks}, but the launcher has started {self.world.size} ranks")
+            if not (repeated or flags.dry_run):
+                check_started(ranks, self.world)
             self.options = self._options()
             if self.world.rank == 0 and not flags.dry_run:
                 # Before the work, so that none is lost to a folder that cannot be written.
@@ -111,9 +85,9 @@ class Job:
         flags = self.flags
         options = {name: getattr(flags, name) for name in _PASSED_ON if getattr(flags, name) is not None}
         if flags.rule or flags.param:
-            options["rule"] = find(flags.rule or "auto")(**dict(map(_parameter, flags.param or ())))
+            options["rule"] = parsed_rule(flags.rule or "auto", flags.param)
         if flags.tol is not None:
-            options["tol"] = _tolerance(flags.tol)
+            options["tol"] = parsed_tolerance(flags.tol)
         if flags.partition is not None:
             options["partition"] = parsed_partition(flags.partition)
         if flags.init is not None:

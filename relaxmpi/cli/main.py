@@ -7,6 +7,7 @@ import inspect
 import io
 import sys
 from importlib import import_module
+from itertools import pairwise
 from pkgutil import iter_modules
 
 import typer
@@ -52,10 +53,9 @@ def application(arguments: list[str]) -> typer.Typer:
 
 def with_optional_values(arguments: list[str]) -> list[str]:
     """Typer has no option whose value may be left out."""
-    following = [*arguments[1:], "-"]
     return [
-        f"{a}=" if a == "--save-problem" and b.startswith("-") else a
-        for a, b in zip(arguments, following, strict=False)
+        f"{word}=" if word == "--save-problem" and following.startswith("-") else word
+        for word, following in pairwise([*arguments, "-"])
     ]
 
 
@@ -84,7 +84,7 @@ def main() -> None:
         Progress.clear()
         shared_by = getattr(error, "shared_by", None)
         if shared_by is None or shared_by.rank == 0:
-            print(f"relaxmpi: error: {error or 'out of memory'}", file=sys.stderr, flush=True)
+            print(f"relaxmpi: error: {str(error) or 'out of memory'}", file=sys.stderr, flush=True)
         status = BAD_INPUT if isinstance(error, InputError) else 1
         if shared_by is None:
             sys.exit(status)  # under a launcher, this ends the other ranks too

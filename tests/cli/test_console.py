@@ -12,7 +12,7 @@ import pytest
 import typer
 
 import relaxmpi as rx
-from relaxmpi.cli import console, main
+from relaxmpi.cli import console, main, parsing
 from relaxmpi.report.study import write_study
 
 from support import command
@@ -90,3 +90,24 @@ def test_report_overwrites_only_reports(tmp_path, capsys):
     with pytest.raises(rx.InputError, match="is no report"):
         main.run(["report", str(tmp_path)])
     assert (tmp_path / "report.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("text", "value"), [("false", False), ("False", False), ("TRUE", True)])
+def test_a_switch_may_be_spelled_as_in_python(text, value):
+    assert parsing.parsed_rule("exact", [f"marginals={text}"]).params["marginals"] is value
+
+
+def test_a_malformed_count_is_bad_input(tmp_path):
+    with pytest.raises(rx.InputError, match="--nodes takes whole numbers"):
+        main.run(["scale", "--nodes", "1_000_", "--out", str(tmp_path)])
+
+
+def test_running_out_of_memory_is_named(monkeypatch, capsys):
+    def run(_):
+        raise MemoryError
+
+    monkeypatch.setattr(main, "run", run)
+    monkeypatch.setattr(main, "note_terminal", lambda: None)
+    with pytest.raises(SystemExit) as stop:
+        main.main()
+    assert (stop.value.code, capsys.readouterr().err) == (1, "relaxmpi: error: out of memory\n")

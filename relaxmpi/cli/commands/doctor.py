@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from relaxmpi.cli.study_flags import on_ranks
+from relaxmpi.cli.ranks import on_ranks
 from relaxmpi.parallel.failure import under_launcher
 
 
 def _spans(numbers: list[int]) -> str:
+    """[0, 1, 2, 5] as 0-2,5."""
     runs = ([n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 

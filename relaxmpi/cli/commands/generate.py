@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-import sys
 from json import dumps
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
+from relaxmpi.cli.ranks import on_ranks
 from relaxmpi.model.errors import InputError
-from relaxmpi.parallel.failure import launched_ranks
 
 _PICTURED_NODES = 1 << 22
 
@@ -42,22 +41,15 @@ def generate(
 
     Example: relaxmpi generate --shape 512x512 --labels 4 --noise 0.8 --out my-problem
     """
-    if (ranks or 1) > 1 and launched_ranks() == 1:
-        from relaxmpi.parallel.launch import run_python
-
-        raise Exit(run_python(ranks or 1, ["-m", "relaxmpi", *sys.argv[1:]]))
+    world = on_ranks(ranks)
     import shlex
     import shutil
 
     import relaxmpi as rx
     from relaxmpi.model.storage import PROBLEM_FILE, nearest_folder, read_array
     from relaxmpi.parallel.slabs import save_in_slabs
-    from relaxmpi.parallel.world import world_of
 
-    world = world_of()
     with world.together():
-        if ranks not in (None, world.size):
-            raise InputError(f"-n is {ranks}, but the launcher has started {world.size} ranks")
         if shape is not None and (graph != "lattice" or nodes is not None):
             raise InputError("--shape makes a lattice of that size, so it goes with neither --graph nor --nodes")
         kind = _shape(shape or "64x64") if graph == "lattice" and nodes is None else graph

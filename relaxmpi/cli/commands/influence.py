@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from relaxmpi.cli import study_flags as flags
+from relaxmpi.cli.ranks import on_ranks
 
 
 def influence(
@@ -17,7 +18,7 @@ def influence(
     rule: flags.RuleName = "auto",
     param: flags.Params = None,
     rounds: flags.Rounds = 20,
-    schedule: Annotated[str | None, Option(metavar="NAME", help="lockstep, colored or sweep.")] = None,
+    schedule: flags.Schedule = None,
     hardware: flags.HardwareFile = None,
     seed: flags.Seed = 0,
     ranks: flags.Ranks = None,
@@ -29,14 +30,15 @@ def influence(
 
     Example: relaxmpi influence my-problem --node 20,30 --rule rhz --out runs/influence
     """
-    world = flags.on_ranks(ranks)
+    world = on_ranks(ranks)
     import relaxmpi as rx
     from relaxmpi.cli.console import conclude_study
+    from relaxmpi.cli.parsing import parsed_rule
     from relaxmpi.report.study import check_no_study
 
     with world.together():
         check_no_study(out, force)
-        loaded, chosen = rx.load(problem), flags.chosen_rule(rule, param)
+        loaded, chosen = rx.load(problem), parsed_rule(rule, param)
     options = {"schedule": schedule, "hardware": hardware, "seed": seed}
     found = rx.studies.influence(loaded, chosen, node, label=label, rounds=rounds, **options)
 

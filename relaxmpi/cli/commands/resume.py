@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
+
+from relaxmpi.cli.ranks import on_ranks
 
 
 def resume(
@@ -25,20 +26,16 @@ def resume(
 
     Example: relaxmpi resume runs/first -n 8
     """
+    world, out = on_ranks(ranks), folder.absolute()
     from relaxmpi.cli.console import Progress, conclude
     from relaxmpi.cli.flags import Flags
-    from relaxmpi.cli.job import Job, parsed_partition
+    from relaxmpi.cli.job import Job
     from relaxmpi.cli.main import main
+    from relaxmpi.cli.parsing import parsed_partition
     from relaxmpi.model.errors import InputError
     from relaxmpi.model.result import SUMMARY_FILE
-    from relaxmpi.parallel.failure import launched_ranks
-    from relaxmpi.parallel.launch import run_python
-    from relaxmpi.parallel.world import world_of
     from relaxmpi.solvers import resume as stored
 
-    if (ranks or 1) > 1 and launched_ranks() == 1:
-        raise typer.Exit(run_python(ranks or 1, ["-m", "relaxmpi", *sys.argv[1:]]))
-    world, out = world_of(), folder.absolute()
     request = stored.unfinished_request(out, world)
     changes: dict[str, Any] = {"partition": partition, "wall_time": wall_time}
     changes |= {} if checkpoint_every is None else {"checkpoint_every": checkpoint_every}
@@ -47,7 +44,7 @@ def resume(
         if world.rank == 0:
             print((out / SUMMARY_FILE).read_text(encoding="utf-8") if json else f"{folder} has already finished")
         return
-    if "command" not in request:
+    if "command" not in request:  # it was started from Python
         changes["partition"] = partition and parsed_partition(partition)
         result = stored.resume(out, ranks=ranks, progress=None if quiet else Progress(), **changes)
         with world.together():
@@ -57,8 +54,6 @@ def resume(
     if partition is not None and partition.endswith(".npy"):
         changes["partition"] = os.path.abspath(partition)
     with world.together():
-        if ranks not in (None, world.size):
-            raise InputError(f"-n is {ranks}, but the launcher has started {world.size} ranks")
         if not os.path.isdir(request.get("directory", "")):
             raise InputError(f"{folder}: the run was started in {request.get('directory')}, which no longer exists")
         os.chdir(request["directory"])  # the command's relative paths start there

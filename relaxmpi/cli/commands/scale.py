@@ -10,6 +10,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from relaxmpi.cli import study_flags as flags
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import under_launcher
 
@@ -21,7 +22,7 @@ def _words(given: list[str] | None) -> list[str]:
 
 
 def _count(word: str, flag: str) -> int:
-    if not re.fullmatch(r"\d[\d_]*|\d+(\.\d+)?[eE]\d\d?", word) or float(word) % 1 or float(word) < 1:
+    if not re.fullmatch(r"\d+(_\d+)*|\d+(\.\d+)?[eE]\d\d?", word) or float(word) % 1 or float(word) < 1:
         raise InputError(f"{flag} takes whole numbers of 1 or more, such as 4 or 1e6, not {word!r}")
     return int(float(word))
 
@@ -34,7 +35,7 @@ def scale(
     graph: Annotated[str, Option(metavar="KIND", help="lattice, lattice3d, geometric or power-law.")] = "lattice",
     labels: Annotated[int, Option(min=1, help="Of a generated problem.")] = 8,
     neighbors: Annotated[int | None, Option(help="Of a generated problem's nodes.")] = None,
-    seed: Annotated[int, Option(min=0, help="Keys every random number.")] = 0,
+    seed: flags.Seed = 0,
     ranks: Annotated[
         list[str] | None, Option("--ranks", "-n", metavar="LIST", help="By default, powers of two up to the cores.")
     ] = None,
@@ -43,7 +44,7 @@ def scale(
         list[str] | None, Option("--partition", "--partitions", metavar="LIST", help="blocks, metis, random.")
     ] = None,
     overlap: Annotated[str, Option(metavar="on|off|both", help="Exchange during interior work.")] = "on",
-    schedule: Annotated[str | None, Option(metavar="NAME", help="lockstep, colored or sweep.")] = None,
+    schedule: flags.Schedule = None,
     dtype: Annotated[str | None, Option(metavar="TYPE", help="float32 or float64, for the state.")] = None,
     rounds: Annotated[int, Option(min=1, help="Rounds in one timing.")] = 20,
     warmup: Annotated[int, Option(min=1, help="Rounds before the first timing.")] = 3,
@@ -54,9 +55,9 @@ def scale(
     bandwidth: Annotated[float | None, Option(metavar="BYTES/S", help="Of one rank, likewise.")] = None,
     compute_rate: Annotated[float | None, Option(metavar="NODES/S", help="Of one rank, likewise.")] = None,
     force: Annotated[bool, Option("--force", help="Overwrite a finished study, or this job's points.")] = False,
-    report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
-    json: Annotated[bool, Option("--json", help="Print the study as JSON.")] = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    report: flags.Report = False,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
 ) -> None:
     """Measure strong or weak scaling, and predict it further.
 
@@ -82,9 +83,10 @@ def scale(
         if overlap not in _OVERLAPS:
             raise InputError(f"--overlap takes on, off or both, not {overlap!r}")
         if not collect:
-            sizes = nodes and _count(nodes, "--nodes"), nodes_per_rank and _count(nodes_per_rank, "--nodes-per-rank")
             path = None if problem is None else str(problem.absolute())
-            workload = Workload(path, sizes[0] or None, sizes[1] or None, graph, labels, neighbors, seed)
+            in_all = _count(nodes, "--nodes") if nodes else None
+            per_rank = _count(nodes_per_rank, "--nodes-per-rank") if nodes_per_rank else None
+            workload = Workload(path, in_all, per_rank, graph, labels, neighbors, seed)
             protocol = Protocol(workload, rounds, warmup, repeats, schedule, dtype)
     divisions: list[str | None] = [*_words(partitions)] or [None]
     choices = _words(rules) or ["rhz"], divisions, _OVERLAPS[overlap]
@@ -102,7 +104,7 @@ def scale(
         )
 
     def conclude() -> None:
-        scaling.collect_scaling(out, forecast, command=["relaxmpi", *sys.argv[1:]])
+        scaling.collect_scaling(out, forecast, command=flags.command_line())
         conclude_study(out, report=report, json=json)
 
     world.on_root(conclude)

@@ -8,17 +8,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from relaxmpi.cli.study_flags import Json, Out, Ranks, Report, command_line, on_ranks
+from relaxmpi.cli import study_flags as flags
+from relaxmpi.cli.ranks import on_ranks
 
 
 def sweep(
     plan: Annotated[Path, Argument(help="A TOML file with the problem and the grids.")],
-    out: Out,
-    ranks: Ranks = None,
+    out: flags.Out,
+    ranks: flags.Ranks = None,
     force: Annotated[bool, Option("--force", help="Make every run again.")] = False,
-    report: Report = False,
-    json: Json = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    report: flags.Report = False,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
 ) -> None:
     """Try a grid of rules, hardware settings and seeds on one problem.
 
@@ -30,6 +31,8 @@ def sweep(
     from relaxmpi.cli.console import conclude_study
     from relaxmpi.studies import sweeps
 
-    progress = None if quiet else lambda line: print(line + "\n", end="", file=sys.stderr, flush=True)
-    sweeps.sweep(plan, out, force=force, progress=progress, command=command_line())
+    def tell(line: str) -> None:
+        print(line + "\n", end="", file=sys.stderr, flush=True)  # in one write, so that the ranks' lines do not mix
+
+    sweeps.sweep(plan, out, force=force, progress=None if quiet else tell, command=flags.command_line())
     world.on_root(lambda: conclude_study(out, report=report, json=json))

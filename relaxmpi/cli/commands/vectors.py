@@ -26,12 +26,14 @@ def vectors(
 
     Example: relaxmpi vectors my-problem --hardware machine.toml --rule bp --node 17 --node 18 --out runs/bench
     """
-    world = flags.on_ranks(None)
     import relaxmpi as rx
     from relaxmpi.cli.console import conclude_study
+    from relaxmpi.cli.parsing import parsed_rule
+    from relaxmpi.parallel.world import world_of
 
+    world = world_of()
     with world.together():
-        loaded, chosen = rx.load(problem), flags.chosen_rule(rule, param)
+        loaded, chosen = rx.load(problem), parsed_rule(rule, param)
     options = {"hardware": hardware, "rounds": rounds, "seed": seed, "force": force}
     rx.studies.bench_vectors(loaded, chosen, node, out, **options, command=flags.command_line())
     world.on_root(lambda: conclude_study(out, report=report, json=json))

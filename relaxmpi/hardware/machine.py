@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.settings import read_settings
+from relaxmpi.formats.settings import settings_in, suggestion
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.storage import plain, read_array
 
@@ -98,7 +97,7 @@ class Hardware:
             if not isinstance(value := getattr(self, name), str | None) or value not in choices:
                 raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}, not {value!r}")
         for name, (kind, low, high) in _NUMBERS.items():
-            if getattr(self, name) is not None or getattr(Hardware, name) is not None:
+            if getattr(self, name) is not None or getattr(Hardware, name) is not None:  # None only as a default
                 self._set(name, _number(name, getattr(self, name), kind, low, high))
         self._set("delay", _whole_numbers("delay", self.delay, 0, LONGEST_DELAY))
         for word in WORDS:
@@ -166,8 +165,7 @@ class Hardware:
         settings, names = flat_settings(given), [field.name for field in fields(cls)]
         for name, value in settings.items():
             if name not in names:
-                near = difflib.get_close_matches(str(name), names, 1)
-                raise InputError(f"hardware has no setting {name!r}" + (f": did you mean {near[0]}?" if near else ""))
+                raise InputError(f"hardware has no setting {name!r}{suggestion(name, names)}")
             if name in _LISTS and isinstance(value, str) and value.endswith(".npy"):
                 settings[name] = read_array(folder / value)
         return cls(**settings)
@@ -175,19 +173,14 @@ class Hardware:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Hardware:
         """Read a TOML file whose keys are the settings."""
-        settings = read_settings(Path(path))
-        try:
+        with settings_in(path) as settings:
             return cls.of(settings, Path(path).parent)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def described(self, *, brief: bool = False) -> dict[str, Any]:
         """The settings that differ from the ideal machine's, in JSON's types. `brief` hashes long lists."""
-        settings = {
-            field.name: ((_brief if brief else plain)(getattr(self, field.name)), field.default)
-            for field in fields(self)
-        }
-        return {name: value for name, (value, default) in settings.items() if value != default}
+        shown = _brief if brief else plain
+        values = ((field, shown(getattr(self, field.name))) for field in fields(self))
+        return {field.name: value for field, value in values if value != field.default}
 
     def __repr__(self) -> str:
         return f"Hardware({', '.join(f'{name}={value!r}' for name, value in self.described(brief=True).items())})"

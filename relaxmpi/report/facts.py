@@ -9,10 +9,11 @@ from typing import Any
 
 from relaxmpi.formats.listing import FileGraph, counted
 from relaxmpi.model.result import Result
+from relaxmpi.solvers.footprint import show_bytes
 
 Table = dict[str, str]
 UNLISTED = ("command", "pictures", "rounds_caption")  # details that the page uses in other ways
-_CHIP_COSTS = ("operations", "bits_moved", "cycles", "seconds", "joules")
+HARDWARE_COSTS = ("operations", "bits_moved", "cycles", "seconds", "joules")  # those that a summary shows
 
 
 def in_words(value: Any) -> str:
@@ -35,11 +36,6 @@ def title(name: Any) -> str:
 
 def table_of(values: dict[str, Any]) -> Table:
     return {title(name): text for name, value in values.items() if (text := in_words(value))}
-
-
-def bytes_in_words(count: float) -> str:
-    power = min(4, int(math.log10(max(count, 1))) // 3)
-    return f"{count / 1000**power:.4g} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
 def gap(result: Result) -> float | None:
@@ -82,14 +78,14 @@ def facts(result: Result) -> Table:
     lines |= table_of({name: value for name, value in details.items() if _is_short(value)})
     if hardware := result.measurements.get("hardware"):
         lines["hardware"] = in_words(result.options.get("hardware")) or "ideal"
-        cost = {name: value for name, value in hardware.get("cost", {}).items() if name in _CHIP_COSTS}
+        cost = {name: value for name, value in hardware.get("cost", {}).items() if name in HARDWARE_COSTS}
         lines["hardware cost"] = in_words(cost | {"stale_links": hardware.get("stale_links") or None})
     phases = sorted(phase_seconds(result).items(), key=lambda phase: -phase[1])
     lines["time"] = ", ".join(
         f"{name} {seconds:.2f} s" for place, (name, seconds) in enumerate(phases) if seconds >= 0.005 or not place
     )
     if result.ranks > 1 and (locality := result.measurements.get("locality")):
-        sent = f"{bytes_in_words(locality['bytes_per_round'])} in {counted(locality['messages_per_round'], 'message')}"
+        sent = f"{show_bytes(locality['bytes_per_round'])} in {counted(locality['messages_per_round'], 'message')}"
         imbalance = result.measurements["time"]["compute"]["imbalance"]
         lines["traffic"] = f"{counted(locality['cut_edges'], 'cut edge')}, {sent} a round; imbalance {imbalance:.2f}"
     return {name: text for name, text in lines.items() if text}

@@ -23,10 +23,12 @@ from relaxmpi.parallel.probe import Link
 from relaxmpi.parallel.subset import on_first_ranks
 from relaxmpi.parallel.world import World, world_of
 from relaxmpi.report.study import STUDY_FILE, check_no_study, write_study
+from relaxmpi.solvers.catalog import find
 from relaxmpi.solvers.solve import check_ranks
 from relaxmpi.studies import speedup
 from relaxmpi.studies.calibration import Processor
 from relaxmpi.studies.prediction import predict
+from relaxmpi.studies.rule_names import full_name
 from relaxmpi.studies.speedup import SERIES, Row
 from relaxmpi.studies.timing import Point, Protocol, Series, time_point
 from relaxmpi.studies.workload import Workload
@@ -44,7 +46,7 @@ class Forecast:
     compute_rate: float | None = None
 
     def __post_init__(self) -> None:
-        Link(self.latency or 0.0, 1.0 if self.bandwidth is None else self.bandwidth)
+        Link(self.latency or 0.0, 1.0 if self.bandwidth is None else self.bandwidth)  # refuses bad rates early
         for count in self.ranks:
             check_ranks(count, World())
 
@@ -61,7 +63,7 @@ class Forecast:
 
 
 def _point_file(out: Path, series: Series, ranks: int) -> Path:
-    rule = series.rule if isinstance(series.rule, str) else (series.rule.name, dict(series.rule.params))
+    rule = series.rule if isinstance(series.rule, str) else full_name(find(series.rule))
     name = hashlib.sha256(json.dumps(plain([rule, *series[1:]])).encode()).hexdigest()[:12]
     return out / "points" / f"{name}-{ranks}.json"
 
@@ -117,7 +119,8 @@ def collect_scaling(
         raise InputError(f"{out} has no points of a scaling study")
     _check_protocol(out, points[0]["protocol"], points)
     workload, link = Workload(**points[0]["protocol"]["workload"]), forecast.link(points) if forecast.ranks else None
-    named, first_of_rule = {rule.name: rule for rule in rules if not isinstance(rule, str)}, dict[str, Point]()
+    named = {full_name(find(rule)): rule for rule in rules if not isinstance(rule, str)}
+    first_of_rule: dict[str, Point] = {}
     lines = []
     for _, (first, *others) in itertools.groupby(points, lambda point: [point[name] for name in SERIES]):
         rows = [speedup.measured_row(point) for point in (first, *others)]
@@ -157,7 +160,7 @@ def take_study(
         if world.rank == 0:
             check_no_study(out, force)
             for series in lines:
-                protocol.case(series, min(ranks))
+                protocol.case(series, min(ranks))  # refuses a bad rule or problem before anything is removed
             for stale in (out / STUDY_FILE, *(out / "points").glob("*.json")) if force else ():
                 stale.unlink(missing_ok=True)
     for count in sorted({*ranks}):
@@ -165,7 +168,8 @@ def take_study(
         if world.size > 1 or count == 1:
             on_first_ranks(world, count, partial(add_points, out, protocol, lines, False))
         else:
-            call_on_ranks(count, add_points, out, replace(protocol, workload=replace(protocol.workload)), lines, False)
+            unloaded = replace(protocol, workload=replace(protocol.workload))  # each rank opens the problem itself
+            call_on_ranks(count, add_points, out, unloaded, lines, False)
 
 
 def default_ranks(world: World) -> list[int]:
@@ -207,7 +211,10 @@ def scale(
                 raise InputError("under a launcher, scale needs out=, a folder that all ranks can reach")
         folder = Path(out or scratch).absolute()
         if isinstance(problem, Problem) and problem not in saved_at:
-            world.on_root(lambda: (check_no_study(folder, force), problem.save(folder / "problem")))  # type: ignore[func-returns-value]
+            with world.together():
+                if world.rank == 0:
+                    check_no_study(folder, force)
+                    problem.save(folder / "problem")
         path = saved_at.get(problem, folder / "problem") if isinstance(problem, Problem) else problem
         with world.together():
             workload = Workload(None if path is None else str(Path(path).absolute()), **generated)

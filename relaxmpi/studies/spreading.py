@@ -113,16 +113,23 @@ class Influence:
         write_study(Path(out), "influence", title, list(self.rows()), plots, farthest_by_round=farthest, **details)
 
 
+def _least_liked(row: NDArray[Any], costs: bool) -> int:
+    """Among the labels that a node allows, if it allows several. Of equals, the last."""
+    dislike = row * (1.0 if costs else -1.0)
+    allowed = row < math.inf if costs else row > 0
+    if allowed.sum() > 1:
+        dislike[~allowed] = -math.inf
+    return len(row) - 1 - int(dislike[::-1].argmax())
+
+
 def _disturbed(problem: Problem, node: int, label: Any) -> tuple[Problem, int]:
     """The node favours one label, as strongly as the problem's own values allow, so default word ranges stay."""
-    unary = np.array(problem.unary)
+    unary = np.array(problem.unary, order="C")  # so that `row` is a view of it
     unary = unary.astype(np.float32) if problem.family == "probabilities" and unary.dtype.kind != "f" else unary
     row, costs = unary.reshape(-1, problem.num_labels)[node], problem.family == "costs"
     count = problem.num_labels if problem.label_counts is None else int(problem.label_counts.reshape(-1)[node])
     if label is None:
-        dislike = row[:count] * (1.0 if costs else -1.0)
-        allowed = row[:count] < math.inf if costs else row[:count] > 0
-        label = count - 1 - int(np.where(allowed | (allowed.sum() < 2), dislike, -math.inf)[::-1].argmax())
+        label = _least_liked(row[:count], costs)
     elif problem.label_names is not None and label in problem.label_names:
         label = list(problem.label_names).index(label)
     elif isinstance(label, str) and label.isdecimal():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import itertools
 import math
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.engine.options import Options
 from relaxmpi.formats.problems import load
-from relaxmpi.formats.settings import read_settings
+from relaxmpi.formats.settings import settings_in, suggestion
 from relaxmpi.hardware.machine import Hardware, flat_settings
 from relaxmpi.model.checks import real_array
 from relaxmpi.model.errors import InputError
@@ -25,8 +24,9 @@ from relaxmpi.model.generate import TRUTH_FILE, Generated, generate
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.storage import read_array
 from relaxmpi.rules.rule import Rule
-from relaxmpi.solvers.catalog import catalog, find
+from relaxmpi.solvers.catalog import find
 from relaxmpi.solvers.plan import Plan
+from relaxmpi.studies.rule_names import full_name
 
 IDEAL = "ideal"  # stands for a setting's default, as TOML has no None
 _MOST_CASES = 100_000
@@ -61,14 +61,7 @@ class Case:
 def _known(name: str, names: Any, where: str) -> str:
     name = _SPELLINGS.get(name, name)
     if name not in names:
-        near = difflib.get_close_matches(name, list(names), 1)
-        hint = (
-            ": it belongs under [hardware] or [grid]"
-            if name in _SETTINGS
-            else f": did you mean {near[0]}?"
-            if near
-            else ""
-        )
+        hint = ": it belongs under [hardware] or [grid]" if name in _SETTINGS else suggestion(name, names)
         raise InputError(f"{where} has no setting {name!r}{hint}")
     return name
 
@@ -91,10 +84,7 @@ def _values(name: str, given: Any, counts: bool) -> list[Any]:
 
 def _shown(value: Any) -> Any:
     if isinstance(value, Rule | Plan) or callable(value):
-        rule = find(value)
-        usual = catalog()[rule.name].params if rule.name in catalog() else {}
-        changed = ", ".join(f"{name}={given}" for name, given in rule.params.items() if given != usual.get(name))
-        return f"{rule.name}({changed})" if changed else rule.name
+        return full_name(find(value))
     if isinstance(value, list | tuple | np.ndarray):
         return " ".join(map(str, value))
     return IDEAL if value is None else value
@@ -106,18 +96,7 @@ class SweepPlan:
     def __init__(self, given: Mapping[str, Any], folder: Path) -> None:
         self.folder, self.given = folder, {_known(name, _TOP, "a sweep"): value for name, value in given.items()}
         self.title = str(self.given.get("title", "Sweep"))
-        machine = self.given.get("hardware", {})
-        if isinstance(machine, str | PathLike | Hardware):
-            machine = Hardware.of(machine if isinstance(machine, Hardware) else folder / machine).described()
-        self.fixed = flat_settings(_table(machine, "hardware"))
-        try:
-            Hardware.of(self.fixed, folder)
-        except InputError as error:
-            varies = any(isinstance(value, list) and name in str(error) for name, value in self.fixed.items())
-            if varies or "grid" not in self.given:  # otherwise a grid may complete it
-                raise InputError(f"{error}{'; values to try belong under [grid]' * varies}") from None
-        self.fixed |= {name: self.given[name] for name in _OPTIONS if name in self.given}
-        self.fixed |= {_PARAMETER + name: v for name, v in _table(self.given.get("params", {}), "params").items()}
+        self.fixed = self._fixed()
         common = self._axes({name: v for name, v in given.items() if _SPELLINGS.get(name, name) in ("rule", "seed")})
         grids = self.given.get("grid", {})
         listed = grids if isinstance(grids, list) and grids else [grids]
@@ -131,7 +110,12 @@ class SweepPlan:
         taken = {name for grid in self.grids for rule in grid["rule"] for name in self._rule(rule).params}
         for name in (name for name in (*self.fixed, *varied) if name.startswith(_PARAMETER)):
             _known(name.removeprefix(_PARAMETER), taken, "the rules' params")
-        self.cases = list(self._cases())
+        try:
+            self.cases = list(self._cases())
+        except InputError as error:
+            lists = tuple(f"{name} must be" for name, value in self.fixed.items() if isinstance(value, list))
+            hint = "; values to try belong under [grid]" if str(error).startswith(lists) else ""
+            raise InputError(f"{error}{hint}") from None
 
     @classmethod
     def of(cls, given: Any) -> SweepPlan:
@@ -139,11 +123,18 @@ class SweepPlan:
             return cls(given, Path())
         if not isinstance(given, str | PathLike):
             raise InputError(f"a sweep is a TOML file or a dict, not {type(given).__name__}")
-        settings = read_settings(Path(given))
-        try:
+        with settings_in(given) as settings:
             return cls(settings, Path(given).parent)
-        except InputError as error:
-            raise InputError(f"{given}: {error}") from None
+
+    def _fixed(self) -> dict[str, Any]:
+        """What all runs share. Its values are checked with each case, since a grid may complete them."""
+        machine = self.given.get("hardware", {})
+        if isinstance(machine, str | PathLike | Hardware):
+            machine = Hardware.of(machine if isinstance(machine, Hardware) else self.folder / machine).described()
+        settings, params = flat_settings(_table(machine, "hardware")), _table(self.given.get("params", {}), "params")
+        fixed = {_known(name, _SETTINGS, "hardware"): value for name, value in settings.items()}
+        fixed |= {name: self.given[name] for name in _OPTIONS if name in self.given}
+        return fixed | {_PARAMETER + name: value for name, value in params.items()}
 
     @staticmethod
     def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -152,9 +143,8 @@ class SweepPlan:
             if key == "params":
                 axes |= {_PARAMETER + name: _values(name, each, False) for name, each in _table(value, key).items()}
             else:
-                axes[_known(key, (*_SETTINGS, *_OPTIONS, "rule", "seed"), "a grid")] = _values(
-                    key, value, key == "seeds"
-                )
+                name = _known(key, (*_SETTINGS, *_OPTIONS, "rule", "seed"), "a grid")
+                axes[name] = _values(key, value, key == "seeds")
         return axes
 
     def _found(self, name: str) -> Rule | Plan:
@@ -173,14 +163,14 @@ class SweepPlan:
                     yield case
 
     def _case(self, grid: int, chosen: dict[str, Any]) -> Case:
-        rule = self._rule(chosen["rule"])
-        rule = rule(**{name: chosen[_PARAMETER + name] for name in rule.params if _PARAMETER + name in chosen})
         given = {name: value for name, value in chosen.items() if not (isinstance(value, str) and value == IDEAL)}
+        rule = self._rule(chosen["rule"])
+        rule = rule(**{name: given[_PARAMETER + name] for name in rule.params if _PARAMETER + name in given})
         hardware = Hardware.of({name: v for name, v in given.items() if name in _SETTINGS}, self.folder)
         options = {name: value for name, value in given.items() if name in (*_OPTIONS, "seed")}
         if options.get("tol") == "none":
             options["tol"] = None
-        Options(**options)
+        Options(**options)  # refuses a bad value before the first run
         columns = {name: _shown(given.get(name, _SETTINGS.get(name))) for name in self.columns}
         columns |= {n: rule.params.get(n.removeprefix(_PARAMETER)) for n in self.columns if n.startswith(_PARAMETER)}
         return Case(grid, columns, rule, options | {"hardware": hardware})

@@ -20,6 +20,7 @@ from relaxmpi.model.result import Result
 from relaxmpi.model.sources import ArraySource
 from relaxmpi.model.storage import content_digest, content_hash, plain, read_json, write_json
 from relaxmpi.parallel.world import World, world_of
+from relaxmpi.report.facts import HARDWARE_COSTS
 from relaxmpi.report.study import STUDY_FILE, Drawing, Lines, check_no_study, write_study
 from relaxmpi.rules.rule import Rule, is_built_in
 from relaxmpi.solvers.solve import check_ranks, solve
@@ -28,19 +29,19 @@ from relaxmpi.studies.sweep_plan import Case, SweepPlan
 __all__ = ["sweep"]
 Row = dict[str, Any]
 _RUNS = "runs"  # the folder with a file for each finished run
-_COSTS = ("operations", "bits_moved", "cycles", "seconds", "joules")
+_RUN_FILES = "?" * 32 + ".json"  # each is named by its key
 
 
-def _listing(value: Any, seen: frozenset[int] = frozenset()) -> Any:
+def _fingerprint(value: Any, seen: frozenset[int] = frozenset()) -> Any:
     """A user's function with all that it refers to, the same in any process."""
     if inspect.iscode(value):
-        return [value.co_code.hex(), value.co_names, [_listing(constant) for constant in value.co_consts]]
+        return [value.co_code.hex(), value.co_names, [_fingerprint(constant) for constant in value.co_consts]]
     if inspect.isfunction(value) and not is_built_in(value) and id(value) not in seen:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         named = [value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__]
-        return [_listing(part, seen | {id(value)}) for part in (value.__code__, value.__defaults__, cells, named)]
+        return [_fingerprint(part, seen | {id(value)}) for part in (value.__code__, value.__defaults__, cells, named)]
     if isinstance(value, list | tuple | dict):
-        return [_listing(item, seen) for item in (value.items() if isinstance(value, dict) else value)]
+        return [_fingerprint(item, seen) for item in (value.items() if isinstance(value, dict) else value)]
     simple = isinstance(value, str | Number | np.ndarray | None)
     return plain(value) if simple else getattr(value, "__name__", type(value).__name__)
 
@@ -53,7 +54,7 @@ def _code_of(rule: Any) -> Any:
     """So that a run is made again once its rule has been edited."""
     if not isinstance(rule, Rule):
         return None
-    return _listing([rule.form, rule.schedules, rule.start, rule.observe, *(step.function for step in rule.steps)])
+    return _fingerprint([rule.form, rule.schedules, rule.start, rule.observe, *(step.function for step in rule.steps)])
 
 
 class _Runner:
@@ -92,9 +93,9 @@ class _Runner:
         row = self._quality(case, result.labels.reshape(-1))
         row |= {name: getattr(result, name) for name in ("energy", "rounds", "stop_reason", "lower_bound", "verdict")}
         found = result.measurements["hardware"]
-        row |= {"rule_run": result.rule, "stale_links": found.get("stale_links", 0), **found["needs"]}
-        row |= {name: found["cost"].get(name) for name in _COSTS}
-        row["ports_needed"], row["words_needed"] = row.pop("ports"), row.pop("memory_words")
+        row |= {"rule_run": result.rule, "stale_links": found.get("stale_links", 0)}
+        row |= {name: found["cost"].get(name) for name in HARDWARE_COSTS}
+        row |= {"ports_needed": found["needs"]["ports"], "words_needed": found["needs"]["memory_words"]}
         self.folder.mkdir(parents=True, exist_ok=True)
         write_json(self.folder / f"{key}.json", {"row": row})
         return row
@@ -102,16 +103,14 @@ class _Runner:
 
 def _finished(out: Path, keys: list[str], force: bool) -> dict[str, Row]:
     """The runs that need not be made again. A finished sweep may grow, but loses rows only by force."""
-    files = {path.stem: path for path in (out / _RUNS).glob("?" * 32 + ".json")}
-    grows = (
-        (out / STUDY_FILE).exists() and read_json(out / STUDY_FILE).get("kind") == "sweep" and files.keys() <= {*keys}
-    )
-    check_no_study(out, force or grows)
+    files, wanted = {path.stem: path for path in (out / _RUNS).glob(_RUN_FILES)}, set(keys)
+    is_sweep = (out / STUDY_FILE).exists() and read_json(out / STUDY_FILE).get("kind") == "sweep"
+    check_no_study(out, force or (is_sweep and files.keys() <= wanted))
     found = {}
     for key, path in files.items():
         if force:
             path.unlink()
-        elif key in keys:
+        elif key in wanted:
             try:
                 row = dict(read_json(path)["row"])
                 found[key] = row | {n: float(row[n]) for n in ("energy", "lower_bound") if row[n] is not None}
@@ -144,8 +143,9 @@ def _conclude(plan: SweepPlan, out: Path, found: list[Row], details: dict[str, A
     ]
     for row in rows:
         ran = row.pop("rule_run", row["rule"])
-        row["rule"] += f" ({ran})" * (ran not in row["rule"] and ".py" not in row["rule"])
-    fullest = sorted(rows, key=len, reverse=True)
+        if ran not in row["rule"] and ".py" not in row["rule"]:  # a plan chose it
+            row["rule"] += f" ({ran})"
+    fullest = sorted(rows, key=len, reverse=True)  # so that a refused run does not set the order of the columns
     used = [n for n in dict.fromkeys(n for row in fullest for n in row) if any(row.get(n) is not None for row in rows)]
     rows = [{name: row.get(name) for name in used} for row in rows]
     write_study(out, "sweep", plan.title, rows, list(_plots(plan, rows)), runs=len(rows), fixed=plan.fixed, **details)

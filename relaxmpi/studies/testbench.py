@@ -78,7 +78,8 @@ class _Bench:
         found = []
         for link in own[own < wiring.along_edges].tolist():
             end, edge = divmod(int(wiring.wires.key[link]), problem.graph.num_edges)
-            found.append((link, edge, 2, end, int(wiring.wires.message[link]) ^ 1))
+            sent_row = int(wiring.wires.message[link]) ^ 1  # an edge's two messages lie side by side
+            found.append((link, edge, 2, end, sent_row))
         found.sort(key=lambda port: (bisect_right(problem.graph.edge_starts, port[1]), -port[3], port[1]))
         for group in problem.hyperedges:
             size, first_row = group.size, self.machine.layout.arguments[f"first_row{group.size}"]
@@ -123,11 +124,8 @@ class _Bench:
                 yield from ((tap.node, kind, number, *entry) for entry in enumerate(self._whole(values, kind)))
 
     def _words(self, field: str, words: NDArray[Any], on_link: bool) -> list[int]:
-        kind, fixed = (
-            self.machine.design.kind(field),
-            self.machine.formats.get(f"{'link' if on_link else 'word'}.{field}"),
-        )
-        if kind == "set":
+        fixed = self.machine.formats.get(f"{'link' if on_link else 'word'}.{field}")
+        if self.machine.design.kind(field) == "set":
             words = unpack_sets(words, self.machine.build.labels)
         elif fixed is not None:
             words = words.astype(np.int64) + fixed.lowest if on_link else fixed.levels(words)

@@ -22,6 +22,7 @@ from relaxmpi.solvers.catalog import find
 from relaxmpi.solvers.footprint import check_fits
 from relaxmpi.studies.calibration import unmeasured_run
 from relaxmpi.studies.prediction import timed_rule
+from relaxmpi.studies.rule_names import full_name
 from relaxmpi.studies.workload import Workload
 
 PHASES = ("compute", "exchange", "wait")
@@ -99,10 +100,11 @@ def time_point(protocol: Protocol, series: Series, world: World) -> Point:
         run.close()
     ranks = world.gather(own)
     oversubscribed = world.broadcast(_oversubscribed(ranks))
+    by_name = isinstance(series.rule, str)
     return {
         "protocol": asdict(protocol),
-        "asked": series.rule if isinstance(series.rule, str) else rule.name,
-        "rule": rule.name,
+        "asked": series.rule if by_name else full_name(find(series.rule)),
+        "rule": rule.name if by_name else full_name(rule),
         "partition": run.partition,
         "overlap": series.overlap,
         "ranks": world.size,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 
@@ -57,13 +57,11 @@ class Workload:
             return self._stored
         nodes, copies = self.nodes or self.nodes_per_rank or 1, ranks if self.weak else 1
         form = "costs" if costs else "probabilities"
+        generated = partial(generate, labels=self.labels, seed=self.seed, neighbors=self.neighbors, form=form)
         if (ndim := _DIMENSIONS.get(self.graph)) is None:
-            return generate(
-                self.graph, self.labels, 0.6, self.seed, nodes=nodes * copies, neighbors=self.neighbors, form=form
-            )
+            return generated(self.graph, nodes=nodes * copies)
         side = max(1, round(math.pow(nodes, 1 / ndim)))
-        shape = [side * factor for factor in _near_equal_factors(copies, ndim)]
-        return generate(shape, self.labels, 0.6, self.seed, neighbors=self.neighbors, form=form)
+        return generated([side * factor for factor in _near_equal_factors(copies, ndim)])
 
     def __str__(self) -> str:
         if self.path is not None:

@@ -9,6 +9,7 @@ import pytest
 
 import relaxmpi as rx
 from relaxmpi.studies import sweeps
+from relaxmpi.studies.sweep_plan import SweepPlan
 
 from support import command, random_graph
 
@@ -89,6 +90,7 @@ def test_sweep_goes_on_grows_and_is_not_overwritten(problem, tmp_path, monkeypat
     ("old", "new", "message"),
     [
         ("loss =", "los =", "did you mean loss"),
+        ("word_bits = 6", "word_bit = 6", "did you mean word_bits"),
         ("0.5]", "5]", "loss must be"),
         ("word_bits = 6", "word_bits = [4, 6]", r"belong under \[grid\]"),
         ("seeds = 2", "seeds = 1000000000", "at most 100000"),
@@ -104,6 +106,24 @@ def test_bad_sweeps(problem, tmp_path, old, new, message):
     with pytest.raises(rx.InputError, match=message):
         rx.studies.sweep(tmp_path / "plan.toml", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_grid_completes_the_fixed_settings():
+    fixed, grid = {"word_range": [0, 63], "processors": [2, 2]}, {"word_bits": [4], "topology": ["mesh", "torus"]}
+    machines = [case.options["hardware"] for case in SweepPlan.of({"hardware": fixed, "grid": grid}).cases]
+    assert machines == [rx.Hardware(**fixed, word_bits=4, topology=topology) for topology in ("mesh", "torus")]
+
+
+def test_an_ideal_parameter_is_the_rules_own():
+    plan = SweepPlan.of({"rules": "bp", "grid": {"params": {"damping": ["ideal", 0.125]}}})
+    assert [case.rule.params["damping"] for case in plan.cases] == [rx.rules.bp.params["damping"], 0.125]
+
+
+def test_influence_disturbs_an_array_in_any_order():
+    rng = np.random.default_rng(0)
+    initial = np.asfortranarray(rng.random((11, 12, 3)))
+    problem = rx.Problem.from_probabilities(rx.Lattice((11, 12)), initial, rng.random((3, 3)))
+    assert rx.studies.influence(problem, rounds=2).farthest.tolist() == [1, 2]
 
 
 def test_influence_command(tmp_path):

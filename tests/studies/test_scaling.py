@@ -70,6 +70,12 @@ def test_a_problem_in_memory():
     assert [(row["ranks"], row["nodes"], row["same_bits"]) for row in rows] == [(1, 300, True), (2, 300, True)]
 
 
+def test_variants_of_a_rule_are_series_of_their_own():
+    rules = [rx.rules.bp(damping=0.125), rx.rules.bp(damping=0.75)]
+    rows = scale(nodes=100, labels=3, ranks=[1], rules=rules, rounds=1, repeats=1)
+    assert [(row["rule"], row["speedup"]) for row in rows] == [("bp(damping=0.125)", 1), ("bp(damping=0.75)", 1)]
+
+
 def test_karp_flatt_recovers_amdahls_serial_fraction():
     def row(ranks):
         seconds = 0.1 + 0.9 / (ranks / 4)

@@ -15,7 +15,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, first_rows, number_in, plain_title, rows_of
+from relaxmpi.formats.cells import (
+    HEAD,
+    MISSING,
+    NUMBER,
+    Row,
+    delimiter_of,
+    filled_columns,
+    first_rows,
+    number_in,
+    plain_title,
+    rows_of,
+    titled_column,
+    wrong_width,
+)
 from relaxmpi.formats.listing import Fault, Listing, check_count, is_whole, natural_names, quoted
 from relaxmpi.formats.numbered import read_gset
 from relaxmpi.formats.scan import scan_edges
@@ -28,6 +41,8 @@ _WEIGHT = re.compile("(edge)?weights?")
 _UNIT = re.compile(r"|-+|\[[^][]*\]")
 _TOTAL = re.compile("(grand)?(total|sum)s?")
 _NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
+_TITLE_ROWS = 20
+_TAG_SEARCH = 99_999  # characters
 
 
 @dataclass
@@ -38,10 +53,6 @@ class _Layout:
     columns: list[int]  # source, target and perhaps weight
     titles: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def _find(pattern: re.Pattern[str], titles: list[str]) -> int | None:
-    return next((place for place, title in enumerate(titles) if pattern.fullmatch(plain_title(title))), None)
 
 
 def _numeric(rows: list[Row], column: int) -> bool:
@@ -64,21 +75,28 @@ def _is_header(rows: list[Row], text: str, tabular: bool) -> bool:
     return alone and not seen.keys() & set(first[:2]) and len(seen) < 2 * len(rest) and min(map(len, first[:2])) > 1
 
 
-def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: bool | None) -> _Layout:
-    for place, (number, cells) in enumerate(rows[:20] if header is not False else ()):
-        source, target = _find(_SOURCE, cells), _find(_TARGET, cells)
+def _titled_layout(rows: list[Row], delimiter: str) -> _Layout | None:
+    """From a row near the top that has known titles for both ends. A row of units may follow it."""
+    for place, (number, cells) in enumerate(rows[:_TITLE_ROWS]):
+        source, target = titled_column(_SOURCE, cells), titled_column(_TARGET, cells)
         if source is not None and target is not None and (place == 0 or not _could_be_edges(rows[:place], cells)):
             units = [line for line, row in rows[place + 1 : place + 2] if all(map(_UNIT.fullmatch, row))]
             return _Layout(delimiter, max([number, *units]), len(cells), [source, target], cells)
+    return None
+
+
+def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: bool | None) -> _Layout:
+    if header is not False and (titled := _titled_layout(rows, delimiter)):
+        return titled
     notes, width = [], Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     while len(rows) > 1 and len(rows[0][1]) == 1 < width and not NUMBER.fullmatch(rows[0][1][0]):
         notes, rows = [f"the title on line {rows[0][0]} left out"], rows[1:]
     number, cells = rows[0]
-    filled = [place for place in range(width) if any(row[place : place + 1] > [""] for _, row in rows)]
+    filled = filled_columns(rows, width)
     indexed = not cells[0] and len(cells) > 2 and not any(map(NUMBER.fullmatch, cells))  # as pandas writes it
     ends = [1, 2] if indexed else filled[:2] if len(filled) > 1 else [0, 1]
     if header or (header is None and _is_header(rows, text, tabular)):
-        if _find(_WEIGHT, cells) in ends:
+        if titled_column(_WEIGHT, cells) in ends:
             raise Fault(f"an edge needs two columns of nodes before its weight, not {quoted(' '.join(cells))}", number)
         notes += [f"line {number}, {quoted(delimiter.join(cells))}, taken for a header"] * (header is None)
         return _Layout(delimiter, number, max(width, len(cells), 2), ends, cells, notes)
@@ -87,7 +105,7 @@ def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: b
 
 def _could_be_edges(rows: list[Row], titles: list[str]) -> bool:
     """A graph of steps may well have an edge from "start" to "end"."""
-    return _find(_WEIGHT, titles) is None and all(len(cells) == len(titles) and all(cells) for _, cells in rows)
+    return titled_column(_WEIGHT, titles) is None and all(len(cells) == len(titles) and all(cells) for _, cells in rows)
 
 
 def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int | None:
@@ -96,8 +114,10 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
         if wanted not in titles:
             raise Fault(f"there is no column {wanted!r}" + (f", only {', '.join(titles)}" if titles else ""))
         return titles.index(wanted)
-    if not wanted or (named := _find(_WEIGHT, titles)) is not None:
-        return named if wanted else None
+    if not wanted:
+        return None
+    if (named := titled_column(_WEIGHT, titles)) is not None:
+        return named
     rows = [row for row in rows if row[0] > layout.skipped]
     if not titles:
         return max(layout.columns) + 1 if _numeric(rows, max(layout.columns) + 1) else None
@@ -112,12 +132,13 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
 
 def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
     """Positions in rising order of id, and the ids."""
-    if ids.size and (largest := int(ids.view(np.uint64).max())) < 8 * ids.size:  # as which a negative id is huge
+    # Dense ids need no sorting. Read as unsigned, a negative id is huge, and so takes the other way.
+    if ids.size and (largest := int(ids.view(np.uint64).max())) < 8 * ids.size:
         used = np.zeros(largest + 1, bool)
         used[ids] = True
-        return (
-            (ids, range(len(used))) if used.all() else ((np.cumsum(used) - 1).take(ids), np.flatnonzero(used).tolist())
-        )
+        if used.all():
+            return ids, range(len(used))
+        return (np.cumsum(used) - 1).take(ids), np.flatnonzero(used).tolist()
     names, positions = np.unique(ids, return_inverse=True)
     return positions.reshape(ids.shape), names.tolist()
 
@@ -129,6 +150,7 @@ def _read_quickly(text: str, layout: _Layout, rows: list[Row]) -> Listing | None
         return Listing(*_by_number(found.pairs), found.weights)
     if not (found := scan(named=True)):
         return None
+    # The scan knows nothing of empty cells, comments, blanks around a name, or titles that come again.
     words = "\n".join(["", *found.words, ""])
     inner_blanks = r"[^\S\n]" if layout.delimiter == " " else r"[^\S\n]\n"
     if re.search(r"\n[\s#%/`]", words) or re.search(inner_blanks, words) or {*layout.titles} & {*found.words}:
@@ -178,7 +200,7 @@ def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
         if cells == layout.titles:  # files that were joined
             continue
         if len(cells) > layout.width and (layout.delimiter == " " or layout.titles or layout.width == needed):
-            raise Fault(f"expected {layout.width} values, not the {len(cells)} of {quoted(' '.join(cells))}", number)
+            raise wrong_width(cells, layout.width, number)
         cells += [""] * (needed - len(cells))
         if not (cells[source] and cells[target]):
             if _TOTAL.fullmatch(plain_title(cells[source] + cells[target])) and next(rows, None) is None:
@@ -209,16 +231,23 @@ def _without_dicts(text: str) -> str:
     return re.sub(r" \{(?:'[^\n]*)?\}?$", weight, text, flags=re.MULTILINE)
 
 
+def _has_tags(head: str, delimiter: str, tabular: bool) -> bool:
+    """Whether #name is a node: it stands in a second column, or starts several rows of a table."""
+    mark = re.escape(delimiter)
+    if delimiter != " " and re.search(rf"^[^#%\n][^{mark}\n]*{mark}#\w", head, re.MULTILINE):
+        return True
+    return tabular and len(re.findall(r"^#\w", head, re.MULTILINE)) > 1
+
+
 def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | None) -> Listing:
     """`tabular` says that the name ends in .csv or .tsv, as those of files with a header do."""
-    if re.search(r"^\S+ \S+ \{(?:'.*)?\}$", text[:9999], re.MULTILINE):
+    if re.search(r"^\S+ \S+ \{(?:'.*)?\}$", text[:HEAD], re.MULTILINE):
         text = _without_dicts(text)
     delimiter = delimiter_of(text)
-    tags = bool(re.search(rf"^[^#%\n][^{re.escape(delimiter)}\n]*{re.escape(delimiter)}#\w", text[:99999], re.M))
-    tags = (tags and delimiter != " ") or (tabular and len(re.findall(r"^#\w", text[:99999], re.M)) > 1)
+    tags = _has_tags(text[:_TAG_SEARCH], delimiter, tabular)
     if not (rows := first_rows(text, delimiter, tags)):
         raise Fault("there are no edges in it")
-    counts = rows[0][1]
+    counts = rows[0][1]  # a G-set file starts with the counts of nodes and edges, which look like an edge
     has_counts = header is None and delimiter == " " and len(counts) == 2 and all(map(str.isdecimal, counts))
     if has_counts and len(rows) > 1 and all(len(cells) == 3 for _, cells in rows[1:-1] or rows[1:]):
         return read_gset(text)
@@ -231,7 +260,7 @@ def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | 
     listing.notes += layout.notes
     if has_counts and _first_row_counts(listing):
         return read_gset(text)
-    snap = re.search(r"^# *Nodes: *[0-9]+ +Edges: *([0-9]{1,18})", text[:9999], re.MULTILINE)
+    snap = re.search(r"^# *Nodes: *[0-9]+ +Edges: *([0-9]{1,18})", text[:HEAD], re.MULTILINE)
     if snap and int(snap[1]) > len(listing.pairs):
         check_count(int(snap[1]), len(listing.pairs), "edges", text.count("\n", 0, snap.start()) + 1)
     return listing

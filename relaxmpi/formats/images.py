@@ -35,8 +35,9 @@ def _open_picture(path: Path) -> Raster:
                 colours = np.reshape(file.getpalette() or [], (-1, 3))
                 palette[: len(colours)] = colours
             if file.mode in ("P", "L", "I;16"):
-                clear = file.info.get("transparency")
-                nodata = clear if not isinstance(clear, bytes) else clear.index(0) if 0 in clear else None
+                nodata = file.info.get("transparency")
+                if isinstance(nodata, bytes):  # an opacity for each entry of the palette
+                    nodata = nodata.index(0) if 0 in nodata else None
             if file.format == "PNG" and file.mode in ("RGB", "RGBA"):  # Pillow cuts 16-bit colour to 8 bits
                 import imagecodecs
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, number_in, plain_title, rows_of
+from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, number_in, plain_title, rows_of, wrong_width
 from relaxmpi.formats.listing import Fault, check_count, faults_of, quoted
 from relaxmpi.formats.text import read_text
 from relaxmpi.model.storage import read_array
@@ -76,7 +76,7 @@ def _table(text: str) -> NDArray[np.float64]:
     columns = columns or _numeric_columns(rows)
     for line, cells in rows:
         if not max(columns) < len(cells) <= width:
-            raise Fault(f"expected {width} values, not the {len(cells)} of {quoted(' '.join(cells))}", line)
+            raise wrong_width(cells, width, line)
     written = [(line, cells[place]) for line, cells in rows for place in columns]
     # 7,125 alone may be thousands, but not between semicolons or beside 12,75.
     plain = delimiter == ";" or any(re.search(",([0-9]{1,2}|[0-9]{4,})$", cell) for _, cell in written)

@@ -8,7 +8,16 @@ from collections import Counter
 from collections.abc import Hashable
 from os import PathLike
 
-from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, plain_title, rows_of
+from relaxmpi.formats.cells import (
+    MISSING,
+    NUMBER,
+    Row,
+    delimiter_of,
+    filled_columns,
+    rows_of,
+    titled_column,
+    wrong_width,
+)
 from relaxmpi.formats.listing import Fault, faults_of, is_whole, natural_names, quoted
 from relaxmpi.formats.text import read_text
 from relaxmpi.model.graph import Graph
@@ -34,29 +43,26 @@ class _Nodes:
         return next((name for name in (*spellings, number) if name is not None and name in self.names), None)
 
 
-def _titled(pattern: re.Pattern[str], cells: list[str]) -> int | None:
-    return next((place for place, title in enumerate(cells) if pattern.fullmatch(plain_title(title))), None)
-
-
 def _layout(rows: list[Row], nodes: _Nodes) -> tuple[int, int, int]:
     """How many rows lie above the first node, and the columns of nodes and of labels."""
     for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
-        node, label = _titled(_NODE, cells), _titled(_LABEL, cells)
+        node, label = titled_column(_NODE, cells), titled_column(_LABEL, cells)
         if node is not None and label is not None:
             return place + 1, node, label
     width = max(len(cells) for _, cells in rows[-_TITLE_ROWS:])
-    filled = [place for place in range(width) if any(cells[place : place + 1] > [""] for _, cells in rows[1:] or rows)]
+    filled = filled_columns(rows[1:] or rows, width)
     if len(filled) != 2:
         hint = "quote names that hold spaces, or title two columns node and label" if filled[2:] else "give both"
         raise Fault(f"each row needs a node and its label, but there are {len(filled)} columns with values: {hint}")
     node, label = filled
     later = {cells[label] for _, cells in rows[_TITLE_ROWS:] if len(cells) > label}
     for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
-        name, value = [*cells, *[""] * width][node : label + 1 : label - node]
+        padded = cells + [""] * width
+        name, value = padded[node], padded[label]
         seen = later | {other[label] for _, other in rows[place + 1 : _TITLE_ROWS] if len(other) > label}
         if nodes.find(name) is not None or NUMBER.fullmatch(name) or (len(cells) <= width and value in seen):
             return place, node, label
-        if len(cells) == width and place + 1 < len(rows) and len(rows[place + 1][1]) >= width:
+        if len(cells) == width and place + 1 < len(rows) and len(rows[place + 1][1]) >= width:  # unknown titles
             return place + 1, node, label
     return 0, node, label
 
@@ -83,7 +89,7 @@ def _labels(text: str, graph: Graph) -> dict[Hashable, Hashable]:
         if cells == titles:  # files that were joined
             continue
         if len(cells) > width:
-            raise Fault(f"expected {width} values, not the {len(cells)} of {quoted(' '.join(cells))}", line)
+            raise wrong_width(cells, width, line)
         cells += [""] * (width - len(cells))
         name, label = cells[node_column], from_cell(cells[label_column])
         if (node := nodes.find(name)) is None:

@@ -93,7 +93,7 @@ def _repeated(pairs: NDArray[np.int64], count: int) -> tuple[NDArray[np.intp], N
         keys <<= shift
         keys |= np.arange(len(keys), dtype=np.uint32)
         keys.sort()
-        new = keys[1:] ^ keys[:-1] >= 1 << shift
+        new = (keys[1:] ^ keys[:-1]) >= (1 << shift)  # they differ in more than the row, which the low bits hold
         if new.all():
             return None
         keys &= (1 << shift) - 1
@@ -131,8 +131,11 @@ class FileGraph(Graph):
         self.oriented, self.node_data = listing.oriented, listing.node_data
         self.weights: NDArray[np.float64] | None = weights
         self.repeats = listed - self.num_edges
-        self.notes[:0] = [f"{counted(self.repeats, 'repeated edge')} merged"] * bool(self.repeats)
-        self.notes += [f"{counted(self.self_loops, 'self-loop')} left out"] * bool(self.self_loops) + listing.notes
+        if self.repeats:
+            self.notes.insert(0, f"{counted(self.repeats, 'repeated edge')} merged")
+        if self.self_loops:
+            self.notes.append(f"{counted(self.self_loops, 'self-loop')} left out")
+        self.notes += listing.notes
 
     def _merged(self, values: NDArray[np.float64], starts: NDArray[np.intp], repeats: str) -> NDArray[np.float64]:
         least, most, total = (fold.reduceat(values, starts) for fold in (np.minimum, np.maximum, np.add))

@@ -61,7 +61,8 @@ def _listing(network: Any, naming: list[str], weight: str | bool) -> Listing:
             break
     if len(set(names)) < len(names):
         raise Fault("two nodes have the same id")
-    names = numbers if len(set(numbers := natural_names(names))) == len(names) else names
+    if len(set(natural := natural_names(names))) == len(names):  # not so for 3 beside 3.0
+        names = natural
     position = {node: index for index, node in enumerate(network)}
     pairs = np.array([(position[u], position[v]) for u, v in network.edges()], np.int64).reshape(-1, 2)
     return Listing(pairs, names, _weights(network, weight), node_data, oriented=network.is_directed())

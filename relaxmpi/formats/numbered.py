@@ -127,7 +127,8 @@ def read_matrix_market(text: str) -> Listing:
     nodes, columns, *entries = _header(header, "N N N" if sparse else "N N", "the size of the matrix")
     if nodes != columns:
         raise Fault(f"an adjacency matrix must be square, not {nodes} by {columns}", header[0])
-    found = _entries(text, lines, (2 * sparse + widths[words[3]] or 1,))
+    values = widths[words[3]]
+    found = _entries(text, lines, (2 + values if sparse else max(values, 1),))
     if sparse:
         check_count(entries[0], len(found.ids), "entries", header[0])
     else:
@@ -135,6 +136,7 @@ def read_matrix_market(text: str) -> Listing:
         expected = nodes**2 if general else nodes * (nodes + 1 - 2 * skew) // 2
         check_count(expected, len(found.ids), "entries", header[0])
         column, row = np.divmod(np.arange(nodes**2), nodes) if general else np.triu_indices(nodes, int(skew))
+        # A dense matrix lists no ids, so what was read as such are the values.
         found.ids, found.values = np.column_stack([row + 1, column + 1]), found.ids.astype(np.float64)
     if words[3] == "complex":
         found.values = np.hypot(*found.values.T)[:, None]
@@ -186,6 +188,7 @@ def read_metis(text: str) -> Listing:
     upward, downward = first < second, first > second
     pairs = np.empty((np.count_nonzero(upward), 2), np.int64)
     pairs[:, 0], pairs[:, 1] = first.compress(upward), second.compress(upward)
+    # Each edge as one number: as its lower node lists it, and as its higher node does.
     listed, wanted = pairs[:, 0] * nodes + pairs[:, 1], second.compress(downward) * nodes + first.compress(downward)
     if (listed[1:] < listed[:-1]).any():
         listed.sort()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +30,7 @@ def _powers() -> Reals:
 
 @native
 def _upper_half(value: float) -> float:
-    scaled = 134217729.0 * value
+    scaled = 134217729.0 * value  # 2^27 + 1, which splits a float into two parts whose products are exact
     return scaled - (scaled - value)
 
 
@@ -64,7 +63,7 @@ def _real(text: Bytes, at: int, powers: Reals, values: Reals, row: int) -> int:
         else:
             return -1
         at += 1
-    if text[at] | 32 == _E:
+    if text[at] | 32 == _E:  # in either case
         negative, exponent = text[at + 1] == _MINUS, 0
         start = at = at + 1 + (negative or text[at + 1] == _PLUS)
         while _ZERO <= text[at] <= _ZERO + 9 and exponent < 999:
@@ -232,8 +231,14 @@ def scan_edges(
     lines = min(_count_lines(content), len(content) // 2 + 1)
     ends, weights = np.empty(2 * lines + 1, np.int64), np.empty(lines * (len(columns) > 2))
     rows = _rows(content, ord(delimiter), ord(marker or "\0"), named, roles, _powers(), ends, weights)
-    found: Any = rows > 0 and (_words_of(content, ends[: 2 * rows]) if named else (ends[: 2 * rows], []))
-    return Scanned(found[0].reshape(-1, 2), weights[:rows] if len(columns) > 2 else None, found[1]) if found else None
+    if rows <= 0:
+        return None
+    pairs, words = ends[: 2 * rows], list[str]()
+    if named:
+        if (numbered := _words_of(content, pairs)) is None:
+            return None
+        pairs, words = numbered
+    return Scanned(pairs.reshape(-1, 2), weights[:rows] if len(columns) > 2 else None, words)
 
 
 def scan_lists(text: str, skipped: int) -> tuple[Ints, Ints] | None:

@@ -17,7 +17,8 @@ from relaxmpi.formats.raster import Raster
 from relaxmpi.model.errors import InputError
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _NODATA = 33550, 33922, 34264, 42113
-_GEO_TAGS = {_PIXEL_SCALE: "d", _TIE_POINTS: "d", _TRANSFORMATION: "d", 34735: "H", 34736: "d", 34737: "s"}
+_KEYS, _REAL_KEYS, _TEXT_KEYS = 34735, 34736, 34737  # which name the coordinate system
+_GEO_TAGS = {_PIXEL_SCALE: "d", _TIE_POINTS: "d", _TRANSFORMATION: "d", _KEYS: "H", _REAL_KEYS: "d", _TEXT_KEYS: "s"}
 _CACHE_BYTES = 1 << 27  # of decoded tiles, since consecutive boxes often share a row of them
 
 
@@ -69,6 +70,7 @@ class Tiles:
 
     def __getitem__(self, box: tuple[slice, ...]) -> NDArray[Any]:
         spans = [range(axis.start, axis.stop) for axis in box]
+        # Axes of length 1 aside, the last axes are those of a page, and the ones before them choose the pages.
         long = [(span, size) for span, size in zip(spans, self.shape, strict=True) if size > 1]
         inner = [long.pop()[0] if size > 1 else range(1) for size in reversed(self._page_shape)][::-1]
         pages = [0]
@@ -103,6 +105,13 @@ def _spacing(file: Any) -> dict[str, float]:
     return {"Z": abs(float(file.imagej_metadata["spacing"])), "Y": 1 / down, "X": 1 / across}
 
 
+def _palette(page: Any) -> NDArray[np.uint8] | None:
+    """The format asks for 16-bit colours, but some programs write 8."""
+    if page.photometric.name != "PALETTE":
+        return None
+    return np.asarray(page.colormap.T >> (8 if page.colormap.max() > 255 else 0), np.uint8)
+
+
 def open_tiff(path: Path) -> Raster:
     with _opened(path) as file:
         series = file.series[0]
@@ -121,9 +130,7 @@ def open_tiff(path: Path) -> Raster:
             axes="".join("C" if axis in "CS" else axis if axis in "ZYX" else "?" for axis in axes),
             nodata=None if nodata is None else float(nodata),
             spacing=_spacing(file),
-            palette=(key.colormap.T >> 8 * (key.colormap.max() > 255)).astype(np.uint8)
-            if key.photometric.name == "PALETTE"
-            else None,
+            palette=_palette(key),
             colour=key.photometric.name in ("RGB", "YCBCR"),
             format="tif",
             georeferencing={code: key.tags.valueof(code) for code in _GEO_TAGS if code in key.tags},

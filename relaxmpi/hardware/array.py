@@ -41,15 +41,20 @@ class ProcessorArray:
     def __init__(self, hardware: Hardware) -> None:
         self.hardware, self.count = hardware, math.prod(hardware.processors)
         self.cube, self.wraps = hardware.topology == "hypercube", hardware.topology == "torus"
-        self.shape: tuple[int, ...] = (
-            ((2,) * (self.count.bit_length() - 1) or (1,)) if self.cube else hardware.processors
-        )
+        self.shape: tuple[int, ...] = hardware.processors
+        if self.cube:
+            self.shape = (2,) * (self.count.bit_length() - 1) or (1,)
 
     def ports(self, processors: Ids) -> Ids:
         """How many physical neighbours each has."""
-        along = zip(np.unravel_index(processors, self.shape), self.shape, strict=True)
-        by_axis = [np.minimum((x > 0) + (x < size - 1) * 1 + 2 * self.wraps, min(size - 1, 2)) for x, size in along]
-        return np.asarray(sum(by_axis))
+        ports = np.zeros(processors.shape, np.int64)
+        for x, size in zip(np.unravel_index(processors, self.shape), self.shape, strict=True):
+            if self.wraps:
+                ports += min(size - 1, 2)
+            else:
+                ports += x > 0
+                ports += x < size - 1
+        return ports
 
     def place(self, problem: Problem, ids: Ids) -> Ids:
         """The processor of each of these nodes. Neighbouring parts of the graph go to neighbouring processors."""
@@ -66,7 +71,9 @@ class ProcessorArray:
             x * parts // size
             for x, parts, size in zip(np.unravel_index(ids, graph.shape), grid, graph.shape, strict=True)
         ]
-        return np.asarray(np.ravel_multi_index([cell ^ cell >> 1 if self.cube else cell for cell in cells], grid))
+        if self.cube:
+            cells = [cell ^ (cell >> 1) for cell in cells]  # the Gray code, in which consecutive numbers are neighbours
+        return np.asarray(np.ravel_multi_index(cells, grid))
 
     def _grid(self, lattice: tuple[int, ...]) -> tuple[int, ...] | None:
         """Into how many blocks each axis of a lattice is cut."""
@@ -90,10 +97,13 @@ class ProcessorArray:
         for axis, size in enumerate(self.shape):
             stride = math.prod(self.shape[axis + 1 :])
             left = target // stride % size - source // stride % size
-            yield axis, size, stride, (left + (size - 1) // 2) % size - (size - 1) // 2 if self.wraps else left
+            if self.wraps:
+                half = (size - 1) // 2
+                left = (left + half) % size - half
+            yield axis, size, stride, left
 
     def _walk(self, source: Ids, target: Ids) -> Iterator[tuple[Ids, Ids]]:
-        """One hop at a time, axis by axis: who moves, and over which link."""
+        """One hop at a time, axis by axis: who moves, and over which link, numbered by (processor, axis, way)."""
         here = source.copy()
         for axis, size, stride, left in self._offsets(source, target):
             moving = np.flatnonzero(left)

@@ -49,12 +49,13 @@ def check_limits(design: Design, network: Network) -> dict[str, int]:
     for name, need in _needs(design, network).items():
         worst = np.flatnonzero(need == need.max(initial=0))
         first = worst[ids[worst].argmin()] if len(worst) else None
+        # The id is negated, so that among equal needs the lowest wins, on any ranks.
         own = (0, 0, 0) if first is None else (int(need[first]), -int(ids[first]), int(network.processors[rows[first]]))
-        found[name], node, processor = world.reduce(own, max)
+        found[name], negated_id, processor = world.reduce(own, max)
         limit = getattr(hardware, name)
         with world.together():
             if limit is not None and found[name] > limit:
-                holder = f"node {design.problem.graph.node_names()[-node]!r}"
+                holder = f"node {design.problem.graph.node_names()[-negated_id]!r}"
                 holder = f"processor {processor}, which holds {holder}," if network.array else holder
                 what = "ports" if name == "ports" else f"words of memory under rule {design.rule.name}"
                 raise InputError(f"the design does not fit: {holder} needs {found[name]} {what}, but {name} is {limit}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relaxmpi.hardware.operations import Polynomial
+from relaxmpi.hardware.wiring import links_inside_hyperedges
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.layout import Ids
 from relaxmpi.rules.rule import Rule
@@ -62,8 +63,8 @@ class Design:
 
     def links(self, field: str) -> int:
         """That carry a field, in the whole machine."""
-        inside = sum(group.nodes.size * (group.size - 1) for group in self.problem.hyperedges)
-        return 2 * self.problem.graph.num_edges * (field != "member_messages") + inside * (field != "messages")
+        along, inside = 2 * self.problem.graph.num_edges, links_inside_hyperedges(self.problem)
+        return {"messages": along, "member_messages": inside}.get(field, along + inside)
 
     def operations(self, degrees: Ids) -> Ids:
         counts = np.zeros(len(degrees))
@@ -84,12 +85,16 @@ class Design:
         return any(name in step.names for step in self.steps)
 
     @property
+    def _table_copies(self) -> int:
+        return self._reads("tables") + self._reads("transposed.tables")
+
+    @property
     def _column_words(self) -> int:
         return self.words("set" if self.build.table.sets else "vector")
 
     def shared_words(self, degrees: Ids) -> Ids:
         """Of the tables that other nodes have too, so that one copy serves a physical processor."""
-        shape, copies = self.build.table, self._reads("tables") + self._reads("transposed.tables")
+        shape, copies = self.build.table, self._table_copies
         if shape.scope == "band":
             return np.asarray(np.minimum(degrees[:, 0], 1) * copies * (1 if shape.sets else shape.reach + 1))
         most = {"symmetric": 1, "shared": 2, "direction": 2 * len(self.problem.pair.values), "edge": 0}[shape.scope]
@@ -97,7 +102,7 @@ class Design:
 
     def coefficient_words(self, degrees: Ids) -> Ids:
         m, column = self.build.labels, self._column_words
-        tables = (self._reads("tables") + self._reads("transposed.tables")) * (self.build.table.scope == "edge")
+        tables = self._table_copies if self.build.table.scope == "edge" else 0
         by_edge = tables * m * column + self._reads("weights")
         by_hyperedge = [m ** (g.size - 1) * column + self._reads(f"weights{g.size}") for g in self.problem.hyperedges]
         by_link = degrees @ np.array([by_edge, *by_hyperedge])

@@ -96,11 +96,8 @@ class Channel:
         shared: dict[str, Any],
     ) -> None:
         self.payload, self.runs, self.steps, self.depth = payload, runs, steps, longest_delay + hardware.jitter + 1
-        rows, storage, entries = (
-            len(like),
-            like.dtype if wire is None else wire.storage,
-            max(len(steps), 1) * self.depth,
-        )
+        rows, entries = len(like), max(len(steps), 1) * self.depth
+        storage = like.dtype if wire is None else wire.storage
         self.heard = aligned_zeros((registers, payload.words), storage)
         self.queue = aligned_zeros((entries, rows, payload.words), storage)
         self.real: DType = like.dtype if payload.kind == "vector" else np.dtype(np.float32)
@@ -313,11 +310,10 @@ def _receive(code: Code, payload: Payload, source: Value, row: Value, key: Value
             place = code.constant(list(range(start, start + GROUP)), INT)
             bit = word * width + place
             flips = _draw(code, f"errors.{payload.field}", sent_in, key, bit) < code["bit_error_rate"]
-            value = value ^ code.lane_bits(flips & (place < width) & (bit < used)) << start
-        # A number past the last label would index outside the tables.
-        code["heard"].store(
-            row * payload.words + word, minimum(value, payload.labels - 1) if payload.kind == "label" else value
-        )
+            value = value ^ (code.lane_bits(flips & (place < width) & (bit < used)) << start)
+        if payload.kind == "label":  # a number past the last label would index outside the tables
+            value = minimum(value, payload.labels - 1)
+        code["heard"].store(row * payload.words + word, value)
     return None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -133,7 +132,7 @@ class Network:
         counts = self.world.reduce(np.bincount(hops, minlength=longest), np.add)
         counts = np.trim_zeros(counts, "b")
         return {
-            "processors": math.prod(self.array.shape),
+            "processors": self.count,
             "mean_hops": float(counts @ np.arange(len(counts)) / max(counts.sum(), 1)),
             "most_hops": max(len(counts) - 1, 0),
             "links_by_hops": counts.tolist(),

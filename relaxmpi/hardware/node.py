@@ -96,10 +96,10 @@ class HardwareNode(Node):
     def _pinned(self) -> Value:
         """The state that says `stuck_label` and nothing else."""
         label = self.code["stuck_label"]
-        if self.build.state != "vector":
-            return (
-                label if self.build.state == "label" else LabelSet.between(self.code, self.num_labels, label, label + 1)
-            )
+        if self.build.state == "label":
+            return label
+        if self.build.state == "set":
+            return LabelSet.between(self.code, self.num_labels, label, label + 1)
         word, chosen = Rounder.find(self.code, "word.state"), self.labels == label
         state = (chosen if self.probabilities else ~chosen).astype(self.dtype) * (1.0 if self.probabilities else _DEAR)
         return word.rounded(state, tuple) if word else state

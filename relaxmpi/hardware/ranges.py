@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,23 +32,35 @@ def _inputs(arguments: Arguments) -> dict[str, list[str]]:
     return {kind: [n for n in arguments.values if re.fullmatch(rf"(transposed\.)?{kind}\d*", n)] for kind in _INPUTS}
 
 
-def _extremes(arrays: Iterable[NDArray[Any]]) -> list[float]:
-    """Minus the least value, the greatest finite one, and whether any is infinite."""
+class _Extremes(NamedTuple):
+    """Each is 0 or more, so that one maximum combines those of the ranks."""
+
+    below: float  # minus the least value
+    above: float  # the greatest finite one
+    infinite: float  # 1 if any is
+
+
+def _extremes(arrays: Iterable[NDArray[Any]]) -> _Extremes:
     below = above = infinite = 0.0
     for array in arrays:
         high = float(array.max(initial=0))
         if high == math.inf:
             infinite, high = 1.0, float(array.max(initial=0, where=array < math.inf))
         below, above = max(below, -float(array.min(initial=0))), max(above, high)
-    return [below, above, infinite]
+    return _Extremes(below, above, infinite)
 
 
-def _cost_ranges(unary: Any, tables: Any, heaviest: float) -> tuple[Range, Range]:
+def _headroom(unary: _Extremes, tables: _Extremes) -> float:
+    """An infinite cost saturates, so a range leaves room for it above the finite ones."""
+    return 2.0 if unary.infinite or tables.infinite else 1.0
+
+
+def _cost_ranges(unary: _Extremes, tables: _Extremes, heaviest: float) -> tuple[Range, Range]:
     """Of one edge's part in a cost, and of that with the node's own."""
-    pair = (-tables[0] * heaviest, tables[1] * heaviest)
-    # An infinite cost saturates, so the range leaves room for it above the finite ones.
-    both = (pair[0] - unary[0], (2.0 if unary[2] or tables[2] else 1.0) * (unary[1] + pair[1] or 1.0))
-    return both if tables[2] or pair[0] == pair[1] else (pair[0], pair[1] - pair[0]), both
+    low, high = -tables.below * heaviest, tables.above * heaviest
+    both = (low - unary.below, _headroom(unary, tables) * (unary.above + high or 1.0))
+    term = both if tables.infinite or low == high else (low, high - low)
+    return term, both
 
 
 def choose_formats(
@@ -60,11 +72,12 @@ def choose_formats(
     rule, inputs, formats = design.rule, _inputs(arguments), {}
     costs, sets = rule.form == "costs", rule.form == "constraints"
     local = [_extremes(arguments[name] for name in names if not sets) for names in inputs.values()]
-    unary, tables, weights, (degree, _, _) = world.maximum(np.array([*local, [layout.largest_degree] * 3])).tolist()
-    heaviest = max(weights[:2]) if "weights" in arguments else max(*weights[:2], 1.0)
+    *overall, (degree, _, _) = world.maximum(np.array([*local, [layout.largest_degree] * 3])).tolist()
+    unary, tables, weights = (_Extremes(*row) for row in overall)
+    heaviest = max(weights.below, weights.above, 0.0 if "weights" in arguments else 1.0)
     term, whole = _cost_ranges(unary, tables, heaviest)
     if not costs:
-        term = (-tables[0] * heaviest, max(tables[1] * heaviest, 1.0))
+        term = (-tables.below * heaviest, max(tables.above * heaviest, 1.0))
 
     def fixed(bits: int, stated: Range | None, default: Range, exact_ends: bool = False) -> Fixed:
         return Fixed.over(bits, *(stated or default)) if stated or exact_ends else Fixed.covering(bits, *default)
@@ -85,13 +98,12 @@ def choose_formats(
         sums = (degree * term[0], max(degree, 1) * term[1])
         formats["accumulator"] = fixed(hardware.accumulator_bits, hardware.accumulator_range, sums)
     if hardware.input_bits and not sets:
-        headroom = 2.0 if unary[2] or tables[2] else 1.0
-        shared = (-max(unary[0], tables[0]), headroom * (max(unary[1], tables[1]) or 1.0))
+        shared = (-max(unary.below, tables.below), _headroom(unary, tables) * (max(unary.above, tables.above) or 1.0))
         for kind, (below, above, _) in (("unary", unary), ("tables", tables)):
             default = shared if costs else (-max(below, 1.0) if below else 0.0, max(above, 1.0))
             formats[f"input.{kind}"] = fixed(hardware.input_bits, hardware.input_range, default, not costs)
         if inputs["weights"]:
-            formats["input.weights"] = Fixed.covering(hardware.input_bits, -weights[0], weights[1] or 1.0)
+            formats["input.weights"] = Fixed.covering(hardware.input_bits, -weights.below, weights.above or 1.0)
     return formats
 
 

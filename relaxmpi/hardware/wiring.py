@@ -111,9 +111,13 @@ def _along_edges(layout: Layout, index: np.dtype[Any]) -> list[list[Ids]]:
     return parts
 
 
+def links_inside_hyperedges(problem: Problem) -> int:
+    """Each member has one from each of the others."""
+    return sum(group.nodes.size * (group.size - 1) for group in problem.hyperedges)
+
+
 def _wire(layout: Layout, problem: Problem) -> Wiring:
-    inside = sum(group.nodes.size * (group.size - 1) for group in problem.hyperedges)
-    most = max(2 * max(layout.num_edges, layout.local_edges) + inside, layout.local_nodes)
+    most = max(2 * max(layout.num_edges, layout.local_edges) + links_inside_hyperedges(problem), layout.local_nodes)
     index = np.dtype(np.int32 if most < 1 << 31 else np.int64)
     parts, arguments = _along_edges(layout, index), {"link_stride": layout.local_edges}
     along_edges, registers, total = sum(len(part[0]) for part in parts), 2 * layout.local_edges, 2 * layout.num_edges
@@ -147,10 +151,8 @@ def _block_classes(layout: BlockLayout) -> DegreeClasses:
     if not layout.extent.all():
         return DegreeClasses(np.zeros((0, 1), np.int64), np.zeros(0, np.int64), lambda: np.zeros(0, np.uint8))
     width = int(layout.extent[-1])
-    degrees, rows = (
-        np.bitwise_count(layout.arguments["masks"]).reshape(-1, width),
-        layout.arguments["row_masks"] // width,
-    )
+    degrees = np.bitwise_count(layout.arguments["masks"]).reshape(-1, width)
+    rows = layout.arguments["row_masks"] // width
     most = int(degrees.max())
     counts = np.bincount(rows, minlength=len(degrees)) @ np.array([np.bincount(d, minlength=most + 1) for d in degrees])
     number = (np.cumsum(counts > 0) - 1).astype(np.uint8)

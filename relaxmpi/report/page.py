@@ -34,13 +34,15 @@ from relaxmpi.report.views import SIDE
 
 _INPUTS = ("input", "left", "right", "guide", "model", "scene")
 _MOST_PICTURES = 16
+_MOST_CHARTS = 6
 _MOST_ROWS = 500
 _MOST_RUNS = 100
 _RUNS_IN_FULL = 12  # more are only compared
 
 
 def _histories(runs: plots.Runs) -> list[Part]:
-    return [chart(title(name), partial(plots.draw_history, runs=runs, name=name)) for name in plots.charted(runs)[:6]]
+    names = plots.charted(runs)[:_MOST_CHARTS]
+    return [chart(title(name), partial(plots.draw_history, runs=runs, name=name)) for name in names]
 
 
 def _own_pictures(subject: Subject, below: str = "") -> dict[str, Part]:
@@ -74,6 +76,7 @@ def _rounds(subject: Subject, panels: Panels, rule: Any) -> tuple[list[Part], st
 
 
 def _tables(values: Mapping[str, Any]) -> dict[str, Table]:
+    """The values that are dicts, each as pairs of a name and a text."""
     return {title(name).capitalize(): table_of(value) for name, value in values.items() if isinstance(value, dict)}
 
 
@@ -85,6 +88,7 @@ def _grid(rows: Sequence[Mapping[str, Any]]) -> Part:
 
 
 def _grids(values: Mapping[str, Any]) -> dict[str, Part]:
+    """The values that are lists of dicts, each as rows and columns."""
     lists = {name: value for name, value in values.items() if isinstance(value, list) and value}
     return {title(name).capitalize(): _grid(v) for name, v in lists.items() if all(isinstance(r, dict) for r in v)}
 
@@ -129,22 +133,20 @@ def _run(subject: Subject, in_full: bool, rule: Any) -> Part:
     versions = (read_json(subject.folder / SUMMARY_FILE) if subject.folder else result.summary()).get("versions")
     ullman = measured.get("ullman") or {}
     others = {name: value for name, value in measured.items() if name not in ("time", "ullman", "hardware", "by_rank")}
-    return (
-        run
-        | _ranks_and_time(result, panels)
-        | {
-            "headline": _headline(result),
-            "pictures": inputs + answers,
-            "grids": _grids(result.details),
-            "frames": frames,
-            "caption": caption,
-            "histories": _histories({"": result}),
-            "ullman": _tables(ullman) or _tables({"locality": ullman or measured.get("locality")}),
-            "hardware": _tables(measured.get("hardware") or {}),
-            "command": command_line(result.details.get("command", ()), result.ranks),
-            "more": _tables(result.details | others | {"options": result.options, "versions": versions}),
-        }
-    )
+    return {
+        **run,
+        **_ranks_and_time(result, panels),
+        "headline": _headline(result),
+        "pictures": inputs + answers,
+        "grids": _grids(result.details),
+        "frames": frames,
+        "caption": caption,
+        "histories": _histories({"": result}),
+        "ullman": _tables(ullman) or _tables({"locality": ullman or measured.get("locality")}),
+        "hardware": _tables(measured.get("hardware") or {}),
+        "command": command_line(result.details.get("command", ()), result.ranks),
+        "more": _tables(result.details | others | {"options": result.options, "versions": versions}),
+    }
 
 
 def _comparison(runs: list[Part]) -> Part:
@@ -200,7 +202,7 @@ def write_report(results: Any, path: str | PathLike[str], *, rule: Any = None) -
             if subject.held is not None:
                 raise
             raise InputError(f"{subject.folder}: an entry is missing or malformed ({error!r})") from error
-    comparison = len(runs) > in_full and _comparison(runs)
+    comparison = _comparison(runs) if len(runs) > 1 or (runs and not in_full) else None
     page = render("page.html", runs=runs, studies=studies, comparison=comparison, in_full=in_full)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page + "\n", encoding="utf-8", errors="replace")

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.deal import linked_graph
-from relaxmpi.report.pictures import class_colors
+from relaxmpi.report.pictures import class_colors, hex_color
 from relaxmpi.report.replay import replay
 from relaxmpi.report.sample import Sample
 from relaxmpi.report.views import View, at_a_cut, field_view, view_of
 
-_LEGEND = 12
+_LEGEND = 12  # the most entries; longer lists show five, evenly spread
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Panel:
 
 def _legend(names: Any, colors: NDArray[np.uint8]) -> tuple[tuple[str, str], ...]:
     shown = np.unique(np.linspace(0, len(names) - 1, 5 if len(names) > _LEGEND else len(names)).round().astype(int))
-    return tuple((str(names[place])[:40], f"#{colors[place].tobytes().hex()}") for place in shown)
+    return tuple((str(names[place])[:40], hex_color(colors[place])) for place in shown)
 
 
 class Panels:
@@ -70,8 +70,9 @@ class Panels:
         labels, sample = self.result.labels, self.sample
         if labels is None or not labels.size or labels.dtype.kind not in "iub" or not 1 <= labels.ndim <= 3:
             return None
-        if sample is None or labels.size != sample.nodes or sample.field:
-            view = field_view(sample.field if sample and sample.field and labels.size == sample.nodes else labels.shape)
+        by_node = sample is not None and labels.size == sample.nodes
+        if sample is None or not by_node or sample.field:
+            view = field_view(sample.field if sample and sample.field and by_node else labels.shape)
             shown, note = view.pick(labels).astype(np.int64), view.note
         else:
             view, note = self._view, self._view.note if sample.ids is None else sample.where
@@ -103,13 +104,16 @@ class Panels:
         if self.sample is None:
             return [], "The folder holds no problem to replay. Run with --report or --save-problem to see the rounds."
         replayed, view = replay(self.result, self.sample, rule), self._view
-        frames = [Panel(f"Round {n}", view.picture(self._colors[view.pick(x)])) for n, x in replayed.frames.items()]
+        frames = [
+            Panel(f"Round {number}", view.picture(self._colors[view.pick(labels)]))
+            for number, labels in replayed.frames.items()
+        ]
         final = self._final() if frames else None
         if final is not None and not np.array_equal(final, view.pick(replayed.frames[max(replayed.frames)])):
             frames.append(Panel("The run's answer", view.picture(self._colors[final]), f"round {self.result.rounds}"))
-        for last in frames[-1:]:
+        if frames:
             problem = self.sample.problem
-            last.legend = _legend(problem.label_names or range(problem.num_labels), self._colors)
+            frames[-1].legend = _legend(problem.label_names or range(problem.num_labels), self._colors)
         return frames, replayed.caption + f" Shown: {view.note}." * bool(frames and view.note)
 
     def partition(self) -> Panel | None:

@@ -26,3 +26,7 @@ def class_colors(count: int, ordered: bool = False) -> NDArray[np.uint8]:
     distinct = np.frombuffer(bytes.fromhex(_DISTINCT), np.uint8).reshape(-1, 3)
     colors = ordered_colors(np.arange(count), count) if ordered or count > len(distinct) else distinct[:count]
     return np.vstack([colors, np.array(NO_LABEL, np.uint8)])
+
+
+def hex_color(color: NDArray[np.uint8]) -> str:
+    return f"#{color.tobytes().hex()}"

@@ -52,8 +52,9 @@ def draw_history(axes: Axes, runs: Runs, name: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
     drawn, later = [], []
+    lines = {name: "-", "lower_bound": "--"} if name == "energy" else {name: "-"}
     for place, (label, run) in enumerate(runs.items()):
-        for column, line in ((name, "-"), ("lower_bound", "--"))[: 1 + (name == "energy")]:
+        for column, line in lines.items():
             rounds, values = _series(run, column)
             if name in ("flips", "change"):
                 rounds, values = rounds[rounds > 0], values[rounds > 0]
@@ -65,12 +66,9 @@ def draw_history(axes: Axes, runs: Runs, name: str) -> None:
                 later.append(values[rounds > 0])
     everything, rest = np.concatenate(drawn or [[0.0]]), np.concatenate(later or [[0.0]])
     heading = {"flips": "Labels changed", "change": "Largest change"}.get(name, literal(title(name).capitalize()))
-    if (
-        name in ("flips", "change")
-        and (everything > 0).any()
-        and everything.max() > 100 * everything[everything > 0].min()
-    ):
-        axes.set_yscale("symlog", linthresh=everything[everything > 0].min(), linscale=0.5)
+    positive = everything[everything > 0]
+    if name in ("flips", "change") and positive.size and positive.max() > 100 * positive.min():
+        axes.set_yscale("symlog", linthresh=positive.min(), linscale=0.5)
     elif len(rest) > 2 and 0 < 4 * np.ptp(rest) < np.ptp(everything):
         axes.set_ylim(rest.min() - np.ptp(rest) / 12, rest.max() + np.ptp(rest) / 12)
         heading += " (round 0 is off the scale)"
@@ -131,7 +129,7 @@ def _display_once(figure: Figure) -> None:
 def _figure(count: int) -> tuple[Figure, list[Axes]]:
     from matplotlib import pyplot
 
-    columns = count if count <= 3 else 2 if count == 4 else 3
+    columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     figure = pyplot.figure(figsize=(4.4 * columns, 3.4 * rows), layout="constrained")
     if "inline" in pyplot.get_backend():

@@ -22,6 +22,7 @@ from relaxmpi.solvers.catalog import catalog, check_fit, find
 from relaxmpi.solvers.plan import Plan, carry_out
 
 _WORK = 1 << 26  # entries times rounds
+_FEWEST_ROUNDS, _MOST_ROUNDS = 8, 256  # whatever the work
 _FRAMES = 6
 
 
@@ -33,8 +34,9 @@ class Replay:
 
 def _rule_and_options(result: Result, own_rule: Any) -> tuple[Rule | Plan, Options, list[str]]:
     """With the ways in which the replay is known to differ from the run."""
-    options, rule = result.options, None if own_rule is None else find(own_rule)
-    if (rule := rule if rule and rule.name == result.rule else catalog().get(result.rule)) is None:
+    options, own = result.options, None if own_rule is None else find(own_rule)
+    rule = own if own is not None and own.name == result.rule else catalog().get(result.rule)
+    if rule is None:
         raise InputError(f"rule {result.rule} is not built in, so run with --report, or pass it to rx.write_report")
     params = {name: value for name, value in options.get("params", {}).items() if name in rule.params}
     rule = rule(**{name: float(value) if value in ("inf", "-inf") else value for name, value in params.items()})
@@ -81,7 +83,7 @@ def _steps(problem: Problem, rule: Rule | Plan, options: Options, wanted: list[i
 def replay(result: Result, sample: Sample, own_rule: Any = None) -> Replay:
     if not result.rounds:
         return Replay({}, "The run took no rounds.")
-    last = min(result.rounds, max(8, _WORK // entries(sample.problem)), 256)
+    last = min(result.rounds, max(_FEWEST_ROUNDS, _WORK // entries(sample.problem)), _MOST_ROUNDS)
     spread = np.geomspace(1, last, _FRAMES - 2).round().astype(int).tolist()
     wanted = sorted({0, *spread}) if last >= _FRAMES - 1 else list(range(last + 1))
     frames = {}

@@ -29,9 +29,7 @@ _FILE = "sample.json"
 STORED = 1 << 19  # table entries in a sample that goes into a run folder
 IN_MEMORY = 1 << 25  # and in one that is only replayed
 _WINDOW_NODES = 1 << 15
-_QUICK_EDGES = (
-    1 << 18
-)  # up to which a graph is searched and partitioned again for a report that nobody has asked for yet
+_QUICK_EDGES = 1 << 18  # up to which a graph is sampled for a report that nobody has asked for yet
 
 
 @dataclass

@@ -126,11 +126,10 @@ def read_study(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """study.json, and the table's rows."""
     stored = read_json(folder / STUDY_FILE)
     path = folder / Path(stored["table"]).name
+    text = read_text(path)
     try:
-        columns, *rows = [*filter(None, csv.reader(io.StringIO(read_text(path))))] or [[]]
+        columns, *rows = [*filter(None, csv.reader(io.StringIO(text)))] or [[]]
         return stored, [dict(zip(map(from_cell, columns), map(_value, row), strict=True)) for row in rows]
-    except InputError:
-        raise
     except (csv.Error, ValueError):
         raise InputError(f"{path}: its rows differ in length, so it is not the table that the study wrote") from None
 
@@ -173,6 +172,9 @@ def write_study(
         with style():
             figure = Figure((5.6, 3.6), layout="constrained")
             axes = figure.add_subplot()
-            plot.draw(axes, rows) if isinstance(plot, Lines) else plot.draw(axes)
+            if isinstance(plot, Lines):
+                plot.draw(axes, rows)
+            else:
+                plot.draw(axes)
             figure.savefig(folder / files[-1], dpi=160)
     write_json(folder / STUDY_FILE, {"kind": kind, "title": title, "table": table, "plots": files, **details})

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from relaxmpi.report.pictures import class_colors
+from relaxmpi.report.pictures import class_colors, hex_color
 
 
 @contextmanager
@@ -15,7 +15,7 @@ def style() -> Iterator[None]:
     from matplotlib import cycler, rc_context  # type: ignore[attr-defined]
 
     settings: Any = {
-        "axes.prop_cycle": cycler(color=[f"#{color.tobytes().hex()}" for color in class_colors(12)[:-1]]),
+        "axes.prop_cycle": cycler(color=[hex_color(color) for color in class_colors(12)[:-1]]),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.titlelocation": "left",

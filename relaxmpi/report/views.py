@@ -64,11 +64,8 @@ class View:
         for (x, y), color in zip(points.tolist(), colors.tolist(), strict=True):
             pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill=tuple(color), outline=(70, 75, 85))
         for (x, y), name in zip(points.tolist(), self.names, strict=False):
-            place, anchor = (
-                (x, y + radius + 3),
-                "mt" if abs(x - side / 2) < side / 3 else "lt" if x < side / 2 else "rt",
-            )
-            pen.text(place, name, (27, 34, 48), _font(), anchor, stroke_width=3, stroke_fill="white")
+            anchor = "lt" if x <= side / 6 else "rt" if x >= side * 5 / 6 else "mt"  # near a border, names run inwards
+            pen.text((x, y + radius + 3), name, (27, 34, 48), _font(), anchor, stroke_width=3, stroke_fill="white")
         return np.asarray(image.reduce(2))
 
     @cached_property
@@ -82,10 +79,10 @@ class View:
             return np.array([[-0.5, 0.0], [0.5, 0.0]])[:count]
         links = csr_array((np.ones(len(self.edges)), self.edges.T.astype(np.int32)), shape=(count, count))
         hops = shortest_path(links, directed=False, unweighted=True)
-        hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 1.5 + 2
+        hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 1.5 + 2  # separate parts lie near, but apart
         squares = hops**2 - (hops**2).mean(axis=0)
         values, vectors = np.linalg.eigh(squares.mean(axis=1, keepdims=True) - squares)
-        points = (vectors[:, -2:] * np.sqrt(np.abs(values[-2:]) / 2)) @ [1j, 1]
+        points = (vectors[:, -2:] * np.sqrt(np.abs(values[-2:]) / 2)) @ [1j, 1]  # as complex numbers
         points += np.random.default_rng(0).normal(0, 0.1, (count, 2)) @ [1, 1j]  # parts nodes with equal neighbours
         weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
         for _ in range(60):

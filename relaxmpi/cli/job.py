@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from relaxmpi.cli.console import Progress, conclude, pictures_written
 from relaxmpi.cli.flags import Flags
+from relaxmpi.cli.inputs import protect_inputs
 from relaxmpi.cli.parsing import parsed_partition, parsed_rule, parsed_tolerance
 from relaxmpi.cli.ranks import check_started
 from relaxmpi.engine.journal import Journal, check_unused
@@ -62,6 +63,7 @@ class Job:
                 check_unused(self.out, force=flags.force or resuming)
                 if not _can_write(self.out):
                     raise InputError(f"{self.out}: the folder cannot be written")
+        protect_inputs(self, [flags.truth, None if flags.force else flags.init])  # a run may go on in its own folder
         request = {"command": sys.argv[1:], "directory": os.getcwd()}
         self.journal = self.options["checkpoint"] = Journal(
             self.out, self.world, request, resuming=resuming and not flags.dry_run

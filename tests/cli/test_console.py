@@ -81,6 +81,15 @@ def test_json_report_and_a_terminal_across_ranks(solve, tmp_path):
     assert not (tmp_path / "run" / "report.html").exists()
 
 
+@pytest.mark.parametrize("flag", ["--truth", "--init"])
+def test_given_labels_are_not_written_over(solve, tmp_path, flag):
+    (tmp_path / "run").mkdir()
+    np.save(tmp_path / "run" / "labels.npy", np.zeros((12, 20), np.uint8))
+    with pytest.raises(rx.InputError, match="is an input"):
+        main.run([*solve, flag, str(tmp_path / "run" / "labels.npy")])
+    assert not np.load(tmp_path / "run" / "labels.npy").any()
+
+
 def test_report_overwrites_only_reports(tmp_path, capsys):
     write_study(tmp_path, "sweep", "Bits", [{"bits": 4, "rule": "-x", "score": 0.5, "gap": None}])
     console.conclude_study(tmp_path, report=True, json=True)

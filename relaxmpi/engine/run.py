@@ -24,7 +24,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, whole_piece
 from relaxmpi.model.sources import Piece
-from relaxmpi.model.storage import digest
+from relaxmpi.model.storage import digest, is_identifiable
 from relaxmpi.parallel.deal import deal
 from relaxmpi.parallel.partition import checked_partition
 from relaxmpi.parallel.pieces import gather
@@ -389,6 +389,4 @@ class Run:
 
 
 def _same(first: Problem, second: Problem) -> bool:
-    sources = (first.unary_source, first.weights)
-    known = all(source is None or source.array is not None or source.token for source in sources)
-    return first is second or (known and digest(first) == digest(second))
+    return first is second or (is_identifiable(first) and digest(first) == digest(second))

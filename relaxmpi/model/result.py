@@ -20,7 +20,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sheets import from_cell, write_csv
 from relaxmpi.model.sources import Piece, whole
-from relaxmpi.model.storage import Ranks, content_digest, read_array, read_json, write_json
+from relaxmpi.model.storage import Ranks, content_digest, is_identifiable, read_array, read_json, write_json
 
 SUMMARY_FILE = "summary.json"
 _SCALARS = ("rule", "ranks", "rounds", "stop_reason", "energy", "lower_bound", "verdict", "conversion")
@@ -135,10 +135,7 @@ class Result:
         """A user's function of a block is called only by the block's owner, so its problem gets none."""
         if not wanted or self.problem is None:
             return self.problem_digest
-        known = all(
-            s is None or s.array is not None or s.token for s in (self.problem.unary_source, self.problem.weights)
-        )
-        return content_digest(self.problem, self.writers) if known else None
+        return content_digest(self.problem, self.writers) if is_identifiable(self.problem) else None
 
     def _finish(self, folder: Path, names: list[str], digest: str | None) -> None:
         rows = zip(*(column.tolist() for column in self.history.values()), strict=True)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
@@ -27,7 +28,38 @@ from relaxmpi.model.tables import Hyperedges, Truncated
 FORMAT = 1
 PROBLEM_FILE = "problem.json"
 T = TypeVar("T")
-saved_at: WeakKeyDictionary[Problem, Path] = WeakKeyDictionary()  # the folders that problems were loaded from
+_PROBLEM_ARRAYS = re.compile(r"(unary|edges|pairwise|reverse|weights|label_counts|truth|hyperedges\d+_\w+)\.npy")
+
+
+class _Origins:
+    """The folders that problems were loaded from, for as long as those folders still hold them."""
+
+    def __init__(self) -> None:
+        self._folders: WeakKeyDictionary[Problem, tuple[Path, tuple[int, int]]] = WeakKeyDictionary()
+
+    @staticmethod
+    def _stamp(folder: Path) -> tuple[int, int]:
+        status = (folder / PROBLEM_FILE).stat()
+        return status.st_ino, status.st_mtime_ns
+
+    def note(self, problem: Problem, folder: Path) -> None:
+        self._folders[problem] = folder.absolute(), self._stamp(folder)
+
+    def forget(self, problem: Problem) -> None:
+        del self._folders[problem]
+
+    def get(self, problem: Problem, default: Path | None = None) -> Path | None:
+        with suppress(KeyError, OSError):
+            folder, stamp = self._folders[problem]
+            if self._stamp(folder) == stamp:
+                return folder
+        return default
+
+    def __contains__(self, problem: Problem) -> bool:
+        return self.get(problem) is not None
+
+
+saved_at = _Origins()
 
 
 class Ranks(Protocol):
@@ -101,8 +133,11 @@ def write_source(path: Path, source: Source) -> None:
 
 
 @contextmanager
-def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
-    """A new folder that takes the place of `path` once it is whole. Only a folder of the same kind is replaced."""
+def replacing_folder(path: Path, marker: str, outdated: re.Pattern[str] | None = None) -> Iterator[Path]:
+    """A new folder that takes the place of `path` once it is whole. Only a folder of the same kind is replaced.
+
+    Files that are neither written again nor `outdated` are the user's own, and are kept.
+    """
     if path.exists() and not (path.is_dir() and ((path / marker).exists() or not any(path.iterdir()))):
         raise InputError(f"{path} already exists and has no {marker}, so it is not overwritten")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -111,14 +146,18 @@ def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         for kept in path.iterdir() if path.exists() else ():
-            if kept.suffix != ".npy" and not (draft / kept.name).exists():  # the user's own files
+            if not ((draft / kept.name).exists() or (outdated and outdated.fullmatch(kept.name))):
                 (shutil.copytree if kept.is_dir() else shutil.copy2)(kept, draft / kept.name)
         if path.exists():
             path.rename(old)
         draft.rename(path)
 
 
-def _arrays(problem: Problem) -> dict[str, Source]:
+def replacing_problem(path: Path) -> AbstractContextManager[Path]:
+    return replacing_folder(path, PROBLEM_FILE, _PROBLEM_ARRAYS)
+
+
+def stored_arrays(problem: Problem) -> dict[str, Source]:
     pair = problem.pair
     arrays = {
         "pairwise": None if pair.scope == "band" else pair.values,
@@ -129,12 +168,11 @@ def _arrays(problem: Problem) -> dict[str, Source]:
         arrays |= {f"hyperedges{group.size}_{part.name}": getattr(group, part.name) for part in fields(group)}
     sources = {name: ArraySource(array) for name, array in arrays.items() if array is not None}
     edges = {} if isinstance(problem.graph, Lattice) else {"edges": problem.graph.edge_source}
-    return {**edges, **sources, "unary": problem.unary_source} | (
-        {"weights": problem.weights} if problem.weights else {}
-    )
+    weights = {} if problem.weights is None else {"weights": problem.weights}
+    return {**edges, **sources, "unary": problem.unary_source, **weights}
 
 
-def _description(problem: Problem) -> dict[str, Any]:
+def stored_description(problem: Problem) -> dict[str, Any]:
     graph, pairwise = problem.graph, problem.pairwise
     described: dict[str, Any] = {"num_nodes": graph.num_nodes, "names": graph.names}
     if isinstance(graph, Lattice):
@@ -147,16 +185,22 @@ def _description(problem: Problem) -> dict[str, Any]:
         "label_names": problem.label_names,
         "table": asdict(pairwise) if isinstance(pairwise, Truncated) else problem.pair.scope,
         "hyperedge_sizes": [group.size for group in problem.hyperedges],
-        "arrays": list(_arrays(problem)),
+        "arrays": list(stored_arrays(problem)),
     }
+
+
+def is_identifiable(problem: Problem) -> bool:
+    """False if some of it comes from a user's function, which `digest` cannot tell from another."""
+    sources = (problem.unary_source, problem.weights)
+    return all(source is None or source.array is not None or source.token for source in sources)
 
 
 def digest(problem: Problem, *, read_files: bool = True) -> str:
     """A hash of the content. Of a function only the token counts, and of a memory map the size unless `read_files`."""
     import xxhash
 
-    hashed = xxhash.xxh3_128(json.dumps(plain(_description(problem))).encode())
-    for source in _arrays(problem).values():
+    hashed = xxhash.xxh3_128(json.dumps(plain(stored_description(problem))).encode())
+    for source in stored_arrays(problem).values():
         hashed.update(repr((source.shape, source.row, source.dtype.str, source.token)).encode())
         if source.array is not None and (read_files or not isinstance(source.array, np.memmap)):
             for slab in source.slabs():
@@ -168,7 +212,8 @@ def content_hash(sources: Iterable[Source], ranks: Ranks | None = None, about: s
     """A hash of every row, the same on any number of `ranks`, which take the slabs in turn."""
     import xxhash
 
-    rank, size, total, number = *((0, 1) if ranks is None else (ranks.rank, ranks.size)), 0, 0
+    rank, size = (0, 1) if ranks is None else (ranks.rank, ranks.size)
+    total = number = 0
     with nullcontext() if ranks is None else ranks.together():
         for source in sources:
             about += repr((source.shape, source.row, source.dtype.str))
@@ -182,15 +227,15 @@ def content_hash(sources: Iterable[Source], ranks: Ranks | None = None, about: s
 
 def content_digest(problem: Problem, ranks: Ranks | None = None) -> str:
     """Identifies a problem by its values, whether they come from arrays, files or functions."""
-    described = {name: value for name, value in _description(problem).items() if name != "arrays"}
-    return content_hash(_arrays(problem).values(), ranks, json.dumps(plain(described)))
+    described = {name: value for name, value in stored_description(problem).items() if name != "arrays"}
+    return content_hash(stored_arrays(problem).values(), ranks, json.dumps(plain(described)))
 
 
 def save_problem(problem: Problem, path: str | PathLike[str]) -> None:
-    with replacing_folder(Path(path), PROBLEM_FILE) as folder:
-        for name, source in _arrays(problem).items():
+    with replacing_problem(Path(path)) as folder:
+        for name, source in stored_arrays(problem).items():
             write_source(folder / f"{name}.npy", source)
-        write_json(folder / PROBLEM_FILE, _description(problem))
+        write_json(folder / PROBLEM_FILE, stored_description(problem))
 
 
 def names_from_json(names: Any) -> Any:
@@ -227,5 +272,5 @@ def load_problem(folder: Path) -> Problem:
         raise InputError(f"{folder / PROBLEM_FILE}: an entry is missing or malformed ({error})") from None
     except ValueError as error:
         raise InputError(str(error) if str(folder) in str(error) else f"{folder}: {error}") from None
-    saved_at[problem] = folder.absolute()
+    saved_at.note(problem, folder)
     return problem

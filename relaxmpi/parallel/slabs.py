@@ -13,12 +13,14 @@ import numpy as np
 
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Patchwork, Piece, Source
-from relaxmpi.model.storage import PROBLEM_FILE, _arrays, _description, replacing_folder, write_json
+from relaxmpi.model.storage import PROBLEM_FILE, replacing_problem, stored_arrays, stored_description, write_json
 from relaxmpi.parallel.world import World
 
 
 @dataclass(frozen=True)
 class _Turns:
+    """This rank's slabs of a source, as the boxes of a `Patchwork`."""
+
     source: Source
     world: World
 
@@ -28,6 +30,8 @@ class _Turns:
 
 
 class _Unread(Patchwork):
+    """A piece whose boxes are read only as they are written."""
+
     boxes: _Turns  # type: ignore[assignment]
 
     @property
@@ -46,9 +50,9 @@ class _Unread(Patchwork):
 def save_in_slabs(problem: Problem, path: Path, world: World, extra: Mapping[str, Source]) -> None:
     """Collective. The folder of `Problem.save`, with `extra` arrays. It appears whole or not at all."""
     with ExitStack() as stack:
-        draft = world.on_root(lambda: stack.enter_context(replacing_folder(path, PROBLEM_FILE)))
-        for name, source in {**_arrays(problem), **extra}.items():
+        draft = world.on_root(lambda: stack.enter_context(replacing_problem(path)))
+        for name, source in {**stored_arrays(problem), **extra}.items():
             turns: Any = _Turns(source, world)
             world.write(draft / f"{name}.npy", _Unread(source.shape, boxes=turns))
-        world.on_root(lambda: write_json(draft / PROBLEM_FILE, _description(problem)))
+        world.on_root(lambda: write_json(draft / PROBLEM_FILE, stored_description(problem)))
         world.on_root(stack.close)

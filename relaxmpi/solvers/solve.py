@@ -219,7 +219,7 @@ def _solve_stored(
 ) -> None:
     problem, world = source if isinstance(source, Problem) else load_problem(source or folder / "problem"), world_of()
     if source is None:
-        del saved_at[problem]  # that folder will not outlast a kill
+        saved_at.forget(problem)  # that folder will not outlast a kill
     if (folder / "init").exists():
         options = replace(options, init=load_result(folder / "init", problem if same_problem else None))
     result = _solve_here(rule, problem, _with_known_init(problem, options, world), world)

@@ -131,3 +131,18 @@ def test_saving_spares_other_folders_and_loading_notices_damage(tmp_path):
     unary.write_bytes(unary.read_bytes()[:-8])
     with pytest.raises(rx.InputError, match=r"unary\.npy: not a whole"):
         rx.load(tmp_path / "p")
+
+
+def test_saving_over_a_problem_keeps_the_users_arrays_and_drops_its_own(tmp_path):
+    STORED["lattice"]().save(tmp_path / "p")
+    for name in ("ranks", "truth"):
+        np.save(tmp_path / "p" / f"{name}.npy", np.zeros(12, int))
+    costs(GRID, UNARY, rx.Potts(1)).save(tmp_path / "p")
+    assert sorted(path.name for path in (tmp_path / "p").iterdir()) == ["problem.json", "ranks.npy", "unary.npy"]
+
+
+def test_new_ranks_solve_a_loaded_problem_and_not_what_replaced_its_folder(tmp_path):
+    costs(GRID, UNARY, rx.Potts(1)).save(tmp_path / "p")
+    loaded = rx.load(tmp_path / "p")
+    loaded.replace(unary=UNARY + 1).save(tmp_path / "p")
+    assert rx.solve(loaded, "icm", ranks=2).energy == rx.solve(loaded, "icm").energy

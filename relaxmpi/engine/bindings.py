@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relaxmpi.engine.inputs import Inputs
 from relaxmpi.model import checks
@@ -14,7 +15,7 @@ from relaxmpi.model.conversions import Terms
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.sources import ArraySource, Source
+from relaxmpi.model.sources import ArraySource, Block, Source
 from relaxmpi.model.tables import Pair
 from relaxmpi.rules.rule import Rule
 
@@ -23,7 +24,7 @@ def truth_source(problem: Problem, truth: Any) -> Source:
     """True labels, negative where unknown: an array, a source, or a dict by name that may leave nodes out."""
     shape = problem.graph.shape
     if isinstance(truth, Mapping):
-        names, known = list(problem.label_names or range(problem.num_labels)), truth
+        names, known = list(problem.names_of_labels()), truth
         truth = np.full(problem.num_nodes, -1)
         for node, label in known.items():
             if label not in names:
@@ -36,6 +37,14 @@ def truth_source(problem: Problem, truth: Any) -> Source:
         raise InputError(f"truth must have shape {shape}, not {(*truth.shape, *truth.row)}")
     found: Source = truth
     return found
+
+
+def read_truth(source: Source, block: Block, labels: int) -> NDArray[np.int32]:
+    """The checked labels of a block, with -1 where they are unknown."""
+    known = source.read(block)
+    if (wrong := ~(known < labels) | (known != np.floor(known))).any():
+        raise InputError(f"truth holds {known[wrong][0]}, but labels are 0 to {labels - 1}, or -1 if unknown")
+    return np.ascontiguousarray(np.where(known < 0, -1, known.astype(np.int32)), np.int32)
 
 
 class RuleInputs(Inputs):
@@ -60,21 +69,8 @@ class RuleInputs(Inputs):
         elif rule.transposes:
             self._bind_transposed(rule)
         if isinstance(graph, Lattice) and "ends" in self.layout.arguments:
-            starts = graph.edge_starts
-            numbers = Source(
-                lambda ids: np.searchsorted(starts, ids, "right") - 1,
-                (starts[-1],),
-                (),
-                np.dtype(np.uint16),
-                by_id=True,
-            )
-            self.arguments["edge_directions"] = self.layout.read_edges(numbers)
+            self.arguments["edge_directions"] = self._directions_by_slot()
         constants = {} if rule.constants is None else rule.constants(problem, self.terms)
         self.arguments.update({f"param.{name}": float(value) for name, value in constants.items()})
         if truth is not None:
-            known = truth_source(problem, truth).read(self.layout.block)
-            if (wrong := ~(known < problem.num_labels) | (known != np.floor(known))).any():
-                raise InputError(
-                    f"truth holds {known[wrong][0]}, but labels are 0 to {problem.num_labels - 1}, or -1 if unknown"
-                )
-            self.arguments["truth"] = np.ascontiguousarray(np.where(known < 0, -1, known.astype(np.int32)), np.int32)
+            self.arguments["truth"] = read_truth(truth_source(problem, truth), self.layout.block, problem.num_labels)

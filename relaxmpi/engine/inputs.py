@@ -148,7 +148,7 @@ class Inputs:
             self.arguments[f"{prefix}tables"] = np.concatenate([pair.values, by_signed_distance]).astype(dtype)
             return shape
         pair = pair.dense(m)
-        padding = -m % 16 if m > 8 and pair.scope != "edge" and not sets else 0
+        padding = -m % 16 if m > 8 and pair.scope != "edge" and not sets else 0  # to whole registers of any width
         if pair.scope == "edge" and prefix and terms is self.terms and pair.values.itemsize <= self.dtype.itemsize:
             self.arguments["cost.tables"] = self.arguments["tables"]
         else:
@@ -157,15 +157,22 @@ class Inputs:
             "symmetric" if pair.scope == "shared" and pair.symmetric() else pair.scope, sets, padding=padding
         )
 
+    def _directions_by_slot(self) -> NDArray[Any]:
+        """On adjacency lists, a port does not know the direction of its edge."""
+        starts = self.problem.graph.edge_starts
+
+        def directions(edges: NDArray[Any]) -> NDArray[Any]:
+            return np.searchsorted(starts, edges, "right") - 1
+
+        return self.layout.read_edges(Source(directions, (starts[-1],), (), np.dtype(np.uint16), by_id=True))
+
     def _by_column(self, pair: Pair, sets: bool, dtype: DType, padding: int) -> NDArray[Any]:
         """Each table as its first node sees it and as its second does, transposed so that columns are contiguous."""
         if pair.scope == "edge":
             reverse = None if pair.reverse is None else self.layout.read_edges(ArraySource(pair.reverse))
             pair = Pair("edge", self.layout.read_edges(ArraySource(pair.values)), reverse)
         elif pair.scope == "direction" and "ends" in self.layout.arguments:
-            starts = self.problem.graph.edge_starts
-            numbers = Source(lambda ids: pair.numbers(ids, starts), (starts[-1],), (), np.dtype(np.uint16), by_id=True)
-            self.arguments["directions"] = self.layout.read_edges(numbers)
+            self.arguments["directions"] = self._directions_by_slot()
         both = np.stack([pair.values.swapaxes(1, 2), pair.backward().swapaxes(1, 2)], axis=1)
         if sets:
             return pack_sets(both)

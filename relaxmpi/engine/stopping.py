@@ -56,11 +56,13 @@ class Criteria:
         column = _COLUMNS.get(measure, measure)
         if column not in row:
             raise InputError(f"rule {self.rule.name} records no {column}, so it cannot stop or keep by it")
-        falls = measure == "energy" or (measure == "objective" and (self.rule.minimizes or self.rule.form == "costs"))
+        falls = measure == "energy" or (measure == "objective" and self.rule.objective_falls)
         return -row[column] if falls else row[column]
 
     def check(self, row: Row) -> None:
-        for measure in sorted(self.measures & {"objective", "gap", *["score"] * (self.rule.control is None)}):
+        """Refuse measures that the first row lacks. A control may record its score in later rounds only."""
+        needed = {"objective", "gap", "score"} if self.rule.control is None else {"objective", "gap"}
+        for measure in sorted(self.measures & needed):
             self.score(row, measure)
 
     def reason(self, rows: Sequence[Row], tol: float) -> str | None:

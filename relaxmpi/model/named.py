@@ -72,8 +72,14 @@ class Names:
             (self.node(u), self.node(v)): np.asarray(self.table(table, 2, 0.0)) for (u, v), table in given.items()
         }
         edges, names = [(u, v) for u, v in self.graph.edges().tolist()], self.graph.node_names()
-        if strays := tables.keys() - {*edges, *((v, u) for u, v in edges)}:
+        backward = {(v, u) for u, v in edges}.difference(edges)
+        if strays := tables.keys() - {*edges, *backward}:
             raise InputError(f"a table is given for {tuple(names[node] for node in min(strays))}, which is no edge")
+        for v, u in sorted(backward & tables.keys()):
+            if (u, v) in tables and not np.array_equal(tables[u, v], tables[v, u].T):
+                raise InputError(
+                    f"the edge {(names[u], names[v])} has a table for each way round, and they differ: give just one"
+                )
         for u, v in edges:
             if (u, v) not in tables and (v, u) not in tables:
                 raise InputError(f"no table is given for the edge {(names[u], names[v])}")

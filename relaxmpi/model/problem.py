@@ -150,6 +150,10 @@ class Problem:
     def num_nodes(self) -> int:
         return self.graph.num_nodes
 
+    def names_of_labels(self) -> Sequence[Hashable]:
+        """`label_names`, or else the labels' numbers."""
+        return self.label_names or range(self.num_labels)
+
     @property
     def unary(self) -> NDArray[Any]:
         """The whole node array, in the shape given."""

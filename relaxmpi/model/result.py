@@ -78,7 +78,7 @@ class Result:
     def _names(self) -> tuple[Sequence[Hashable], Sequence[Hashable]]:
         if self.problem is None:
             raise InputError("names belong to the problem: pass it to rx.load_result")
-        return self.problem.graph.node_names(), self.problem.label_names or range(self.problem.num_labels)
+        return self.problem.graph.node_names(), self.problem.names_of_labels()
 
     @property
     def named_labels(self) -> dict[Hashable, Hashable]:

@@ -19,7 +19,6 @@ from relaxmpi.parallel.scatter import scatter
 from relaxmpi.parallel.tiles import Tiling, tiling_of
 from relaxmpi.parallel.world import World
 
-SCHEDULES = ("lockstep", "colored", "sweep")
 _linked: WeakKeyDictionary[Problem, Graph] = WeakKeyDictionary()
 
 

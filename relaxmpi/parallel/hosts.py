@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import THREAD_VARIABLES
 
 
@@ -36,7 +37,10 @@ def _group_limits() -> list[int]:
 def host_memory() -> int:
     """Bytes that the ranks on this host may use together. RELAXMPI_MEMORY_GB overrides it."""
     if given := os.environ.get("RELAXMPI_MEMORY_GB"):
-        return int(float(given) * 1e9)
+        try:
+            return int(float(given) * 1e9)
+        except (ValueError, OverflowError):
+            raise InputError(f"RELAXMPI_MEMORY_GB must be a number of gigabytes, not {given!r}") from None
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_group_limits()])
 
 

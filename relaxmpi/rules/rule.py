@@ -17,6 +17,7 @@ from relaxmpi.rules.control import Control
 from relaxmpi.vector.code import Value
 
 NodeFunction = Callable[..., Value]  # takes a Node, then parameters by keyword
+SCHEDULES = ("lockstep", "colored", "sweep")
 _DECIDABLE = frozenset({"form", "state", "schedules", "messages", "hyperedges", "first_message"})
 Row = dict[str, float]  # the measurements of one round
 
@@ -57,7 +58,7 @@ class Rule:
     steps: tuple[Step, ...]
     form: str = "correlation"  # the form of problem that it reads
     state: Literal["vector", "label", "set"] = "vector"
-    schedules: tuple[str, ...] = ("lockstep", "colored", "sweep")  # the first is the default
+    schedules: tuple[str, ...] = SCHEDULES  # the first is the default
     messages: Literal["port", "edge"] | None = None  # a vector for each end of an edge, or one that they share
     hyperedges: bool = False
     start: NodeFunction | None = None  # gives the first state
@@ -85,6 +86,10 @@ class Rule:
             raise InputError(f"a rule's form must be one of {', '.join(FORMS)}, not {self.form!r}")
         if self.state not in ("vector", "label", "set") or self.messages not in (None, "port", "edge"):
             raise InputError(f"rule {self.name}: state must be vector, label or set, and messages port or edge")
+        if not self.schedules or not all(schedule in SCHEDULES for schedule in self.schedules):
+            raise InputError(f"rule {self.name}: schedules must list some of {SCHEDULES}, not {self.schedules!r}")
+        if not (isinstance(self.steps, Sequence) and self.steps and all(isinstance(s, Step) for s in self.steps)):
+            raise InputError(f"rule {self.name}: steps must be a tuple of one or more rx.Step")
         functions = [step.function for step in self.steps] + [f for f in (self.start, self.observe) if f is not None]
         defaults = {name: value for function in functions for name, value in keyword_defaults(function).items()}
         if unknown := self.params.keys() - defaults.keys():
@@ -107,6 +112,10 @@ class Rule:
     def place(self) -> str:
         """Where its last step ends."""
         return place_of(self.steps[-1].function, last_line=True)
+
+    @property
+    def objective_falls(self) -> bool:
+        return self.minimizes or self.form == "costs"
 
     def uncompiled(self) -> Rule:
         """The same rule run by the Python interpreter, node by node, for `print` and debuggers."""

@@ -97,7 +97,7 @@ def fine_graph(problem: Problem) -> Any:
     if problem.hyperedges:
         raise InputError("the fine graph shows pairs, but this problem has hyperedges")
     terms, graph, m = problem.terms("constraints"), problem.graph, problem.num_labels
-    nodes, labels = graph.node_names(), problem.label_names or range(m)
+    nodes, labels = graph.node_names(), problem.names_of_labels()
     sets, pair = terms.unary.read_all().reshape(-1, m) > 0, terms.pair.dense(m)
     allowed: dict[tuple[int, int], Any] = {}
     for (u, v), number in zip(
@@ -114,7 +114,7 @@ def fine_graph(problem: Problem) -> Any:
 
 def accepts(problem: Problem, words: str | Iterable[Word]) -> bool:
     """Whether no word of a relation, or a single string, breaks a constraint. Words use the problem's label names."""
-    names = problem.label_names or range(problem.num_labels)
+    names = problem.names_of_labels()
     relation = _Relation([words] if isinstance(words, str) else words, names, problem.num_nodes)
     return all(problem.energy(row) < math.inf for row in relation.rows)
 
@@ -136,7 +136,7 @@ def network_projection(
 
 
 def _accepted(problem: Problem) -> list[list[Hashable]]:
-    names = problem.label_names or range(problem.num_labels)
+    names = problem.names_of_labels()
     words = [[names[label] for label in found.reshape(-1).tolist()] for found in solutions(problem, MOST_WORDS + 1)]
     if len(words) > MOST_WORDS:
         raise InputError(f"the network accepts more than {MOST_WORDS} words: use solutions() or count_solutions()")

@@ -27,7 +27,7 @@ def _badness(run: Run) -> int:
         if (own := sums.get("sum:objective", sums.get("sum:consistency"))) is None:
             raise InputError("backtrack needs a rule whose observe function records an objective")
     run.reductions += 1
-    return int(run.world.reduce(own, operator.add)) * (1 if run.rule.minimizes or run.rule.form == "costs" else -1)
+    return int(run.world.reduce(own, operator.add)) * (1 if run.rule.objective_falls else -1)
 
 
 class _Backtracking(Control):

@@ -123,7 +123,7 @@ def _parsed(problem: Problem, trigger: Any, what: str) -> tuple[Any, ...]:
         raise InputError(f"{what}: edge must be two nodes, the one whose table is biased first, not {edge!r}")
     nodes = [source, *edge] if problem.graph.names is None else [problem.names.node(n) for n in (source, *edge)]
     source, *edge = node_ids(nodes, problem.num_nodes, f"{what} nodes").tolist()
-    m, labels = problem.num_labels, list(problem.label_names or range(problem.num_labels))
+    m, labels = problem.num_labels, list(problem.names_of_labels())
     if label not in labels:
         raise InputError(f"{what}: the problem has no label {label!r}")
     check_number(f"{what} threshold", threshold, Real, 0, 1)

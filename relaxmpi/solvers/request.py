@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from relaxmpi.engine.bindings import truth_source
 from relaxmpi.engine.checkpoint import described_hardware
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
-from relaxmpi.model.sources import ArraySource, Source
+from relaxmpi.model.sources import ArraySource
 from relaxmpi.model.storage import PROBLEM_FILE, load_problem, read_array, saved_at, write_source
 from relaxmpi.parallel.pieces import save_together
 from relaxmpi.parallel.world import World
@@ -70,8 +71,11 @@ def input_writer(folder: Path, problem: Problem, options: Options, world: World)
         for name in _ARRAYS:
             given = getattr(options, name)
             if given is not None and not isinstance(given, Result):
-                given = problem.checked_labels(given, name) if name == "init" or isinstance(given, Mapping) else given
-                source = given if isinstance(given, Source) else ArraySource(np.asanyarray(given))
+                source = (
+                    truth_source(problem, given)
+                    if name == "truth"
+                    else ArraySource(problem.checked_labels(given, name))
+                )
                 write_source(folder / f"{name}.npy", source)
         if problem not in saved_at and not (folder / "problem" / PROBLEM_FILE).exists():
             problem.save(folder / "problem")

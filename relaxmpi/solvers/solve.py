@@ -46,7 +46,10 @@ def solve(
     seed: keys every random number.
     init: labels to start from, or an earlier result to go on from.
     schedule: "lockstep", "colored" or "sweep"; by default the rule's own.
-    partition: "blocks", "metis", "random", a process grid, or a rank per node.
+    stop, keep: other criteria for stopping, and the measure whose best round is returned; see docs/rules.md.
+    truth: known labels, with -1 for the others; the history then has the accuracy.
+    hardware: an `rx.Hardware` to simulate.
+    partition: "blocks", "metis", "clusters", "random", a process grid, or a rank per node.
     comm: the mpi4py communicator to run on; by default all ranks that the launcher started.
     ranks: start this many ranks, from a plain script or a notebook.
     gather: if false, the labels and state stay in pieces on their ranks.
@@ -120,9 +123,14 @@ def _with_known_init(problem: Problem, options: Options, world: World) -> Option
 
 
 def steps(problem: Problem, rule: Any = "auto", *, comm: Any = None, **options: Any) -> Iterator[Result]:
-    """A result after every round, with its labels, state and messages. Takes the options of `solve` but `ranks`."""
+    """A result after every round, with its labels, state and messages.
+
+    Takes the options of `solve` but `ranks`, `preview` and those of checkpoints.
+    """
     world = world_of(comm)
     chosen, settings = _agreed(world, problem, rule, options, None)
+    if settings.checkpoint is not None:
+        raise InputError("steps writes no checkpoints: use solve, or save a step and go on from it with init=")
     if isinstance(chosen, Plan):
         if chosen.local_rule is None:
             raise InputError(f"rule {chosen.name} is a plan of several runs, so it has no steps: use solve")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relaxmpi.engine.bindings import truth_source
+from relaxmpi.engine.bindings import read_truth, truth_source
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
@@ -47,12 +47,10 @@ class Example:
     def wrong(self, point: Point) -> int:
         """Collective. A count, so the search takes one path on any number of ranks."""
         if point not in self.errors:
-            rule, most = replace(self.rule, q=point.q, weights=point.weights), self.problem.num_labels - 1
+            rule = replace(self.rule, q=point.q, weights=point.weights)
             labels = carry_out(rule, self.problem, self.options, self.world).pieces["labels"]()
             with self.world.together():
-                truth = self.truth.read(labels.block)
-                if (strange := ~(truth <= most) | (truth != np.floor(truth))).any():
-                    raise InputError(f"truth holds {truth[strange][0]}, but labels are 0 to {most}, or -1 if unknown")
+                truth = read_truth(self.truth, labels.block, self.problem.num_labels)
             counts = np.array([np.count_nonzero((truth >= 0) & (truth != labels.rows)), np.count_nonzero(truth >= 0)])
             self.errors[point], self.known = self.world.reduce(counts, operator.add).tolist()
             with self.world.together():
@@ -77,7 +75,8 @@ def gauss_seidel(wrong: Callable[[Point], int], start: Point, mode: Any, labels:
     count, best = len(start.weights), start
     if mode != "weights" and start.q is None:
         raise InputError(f"mode {mode} tunes q, but this problem's own tables are in use: give q, or use mode weights")
-    groups = np.eye(count, dtype=np.bool_) if mode == "per-tree" else np.ones((int(mode == "shared"), count), np.bool_)
+    # Each row marks trees whose q moves together.
+    groups = {"weights": [], "shared": [[True] * count], "per-tree": np.eye(count, dtype=np.bool_).tolist()}[mode]
     for _ in range(_CYCLES):
         before = best
         for group in groups:

@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from relaxmpi.engine.bindings import truth_source
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
+from relaxmpi.model.sources import Source
 from relaxmpi.parallel.orders import orders_of
+from relaxmpi.parallel.partition import checked_partition
 from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.bp import bp
@@ -37,6 +40,18 @@ def _rooted(graph: Graph) -> Graph:
     return copy
 
 
+def _flat_options(problem: Problem, options: Options, world: World) -> Options:
+    """For the rooted copy, which has neither the names nor the axes that a truth or a partition may use."""
+    truth, partition = options.truth, options.partition
+    if truth is not None:
+        given = truth_source(problem, truth)
+        truth = Source(given.read, (problem.num_nodes,), (), given.dtype, by_id=True)
+    if partition is not None:
+        partition = checked_partition(problem.graph, partition, world.size)
+        partition = "blocks" if isinstance(partition, tuple) else partition
+    return plain_options(options, dtype=options.dtype or np.float64, truth=truth, partition=partition)
+
+
 def forest_pass(problem: Problem, options: Options, world: World, marginals: bool = False) -> Result:
     """Collective. The state is each label's least energy above the optimum, or with `marginals` its probability."""
     graph, pair = problem.graph, problem.pair
@@ -53,7 +68,7 @@ def forest_pass(problem: Problem, options: Options, world: World, marginals: boo
             pairwise=tables,
             reverse=None if pair.reverse is None else pair.reverse[each],
         )
-    settings = plain_options(options, dtype=options.dtype or np.float64)
+        settings = _flat_options(problem, options, world)
     result = carry_out(sum_product_pass if marginals else min_sum_pass, on_rooted, settings, world)
     pieces = {"labels": result.pieces["labels"], "state": result.pieces["beliefs"]}
     if options.gather and world.size > 1:

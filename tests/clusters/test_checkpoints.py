@@ -257,3 +257,14 @@ def test_a_lattice_saves_the_messages_of_the_same_graph_as_lists(mpi_tmp_path, g
     expected = rx.solve(problem, rule, partition=lists, **FIXED).messages
     if expected is not None:
         np.testing.assert_array_equal(np.load(mpi_tmp_path / "messages.npy"), expected)
+
+
+def test_a_truth_that_leaves_nodes_out_is_stored(tmp_path):
+    options = FIXED | {"truth": {0: 1, 5: 2}}
+    broken(problem_on(), "trws", tmp_path, **options)
+    assert_unbroken(rx.resume(tmp_path), rx.solve(problem_on(), "trws", **options))
+
+
+def test_steps_refuses_a_checkpoint_that_it_would_not_write(tmp_path):
+    with pytest.raises(rx.InputError, match="no checkpoints"):
+        rx.steps(problem_on(), "trws", checkpoint=tmp_path)

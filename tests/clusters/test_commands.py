@@ -102,3 +102,9 @@ def test_a_users_thread_count_stands_up_to_the_ranks_share(monkeypatch):
     with threadpool_limits():
         hosts.limit_threads(4)
     assert os.environ == dict.fromkeys(THREAD_VARIABLES, "1") | {"OMP_NUM_THREADS": "3", "MKL_NUM_THREADS": "4"}
+
+
+def test_a_memory_size_that_is_no_number_is_refused(monkeypatch):
+    monkeypatch.setenv("RELAXMPI_MEMORY_GB", "16G")
+    with pytest.raises(rx.InputError, match="number of gigabytes, not '16G'"):
+        hosts.host_memory.__wrapped__()

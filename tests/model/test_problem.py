@@ -84,6 +84,7 @@ REFUSED = {
     "0 or more": lambda: chances(PAIR, [[2, -1], [1, 0]], np.eye(2)),
     r"must be in \[-1, 1\]": lambda: rx.solve(chances(PAIR, np.eye(2), 2 * np.eye(2)), "rhz"),
     "not symmetric": lambda: costs(rx.Graph.from_networkx(nx.path_graph(2)), np.eye(2), [[0, 1], [2, 0]]),
+    "each way round": lambda: costs(PAIR, np.eye(2), {(0, 1): np.eye(2), (1, 0): 2 * np.eye(2)}),
     "rules that fit.*rhz": lambda: rx.solve(chances(PAIR, np.eye(2), -np.eye(2)), "discrete"),
     "no rule 'nope'": lambda: rx.solve(costs(GRID, UNARY, rx.Potts(1)), "nope"),
     "max_rounds must be": lambda: rx.solve(costs(GRID, UNARY, rx.Potts(1)), max_rounds=-1),

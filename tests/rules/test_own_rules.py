@@ -166,3 +166,14 @@ def test_a_rule_that_is_in_no_file_travels_to_new_ranks():
     result = rx.solve(PROBLEM, scope["mine"](k=3), max_rounds=3, ranks=2)
     assert result.ranks == 2
     assert_same_bits(result, rx.solve(PROBLEM, scope["mine"](k=3), max_rounds=3))
+
+
+@pytest.mark.parametrize("schedules", ["colored", ("Lockstep",), ()])
+def test_unknown_schedules_are_refused(schedules):
+    with pytest.raises(rx.InputError, match="schedules must list"):
+        rx.rule(lambda node: node.state, schedules=schedules)
+
+
+def test_steps_must_be_steps():
+    with pytest.raises(rx.InputError, match=r"one or more rx\.Step"):
+        rx.Rule("mine", (lambda node: node.state,))

@@ -88,3 +88,12 @@ def test_a_wide_graph_is_refused():
     problem = rx.Problem.from_costs(rx.Lattice((300, 300)), np.zeros((300, 300, M)), rx.Potts(1))
     with pytest.raises(rx.InputError, match="cap of 33554432"):
         rx.solve(problem, "exact")
+
+
+def test_the_forest_pass_takes_a_truth_and_a_partition_in_the_graphs_own_terms():
+    unary = np.eye(M)[np.arange(N) % M]
+    row = rx.Problem.from_costs(rx.Lattice((1, N)), -unary[None], rx.Potts(0.1))
+    result = rx.solve(row, "viterbi", truth=unary.argmax(axis=1)[None], partition=(1, 1))
+    assert result.history["accuracy"][-1] == 1
+    named = rx.Problem.from_costs(rx.Graph([(0, 1)], names="ab"), -unary[:2], rx.Potts(0.1))
+    assert rx.solve(named, "viterbi", truth={"a": 0, "b": 0}).history["accuracy"][-1] == 0.5

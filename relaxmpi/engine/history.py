@@ -13,14 +13,19 @@ from relaxmpi.rules.rule import Row
 
 COSTS = ("seconds", "bytes", "messages")  # of every round; unlike the other columns, they depend on the ranks
 _SMALL = 1 << 16  # nodes times labels, up to which every round is measured
+SPARSE_EVERY = 32  # rounds between the measurements of a larger problem
 OVERLAPPED = 1 << 25  # nodes times labels, above which a measurement is combined during the round after it
+
+
+def is_small(size: int) -> bool:
+    return size <= _SMALL
 
 
 def is_measured(number: int, every: int | None, size: int) -> bool:
     """Fixed by the round's number, so that a run that is continued stops where an unbroken one does."""
-    if every is not None or size <= _SMALL:
+    if every is not None or is_small(size):
         return number % (every or 1) == 0
-    return number == 1 or number % 32 == 0
+    return number == 1 or number % SPARSE_EVERY == 0
 
 
 class History:
@@ -28,9 +33,10 @@ class History:
         self._earlier = np.array([earlier[name] for name in COSTS] if earlier else [[0.0]] * len(COSTS)).T
         self._costs: list[tuple[float, int, int]] = []
         self.rows: list[Row] = []  # of the measured rounds
-        for values in zip(*(column.tolist() for column in (earlier or {}).values()), strict=True):
-            row = {name: v for name, v in zip(earlier or {}, values, strict=True) if name not in COSTS and v == v}
-            if len(row) > 1:
+        measured = {name: column.tolist() for name, column in (earlier or {}).items() if name not in COSTS}
+        for values in zip(*measured.values(), strict=True):
+            row = {name: value for name, value in zip(measured, values, strict=True) if not math.isnan(value)}
+            if len(row) > 1:  # more than the round's number
                 self.rows.append(row)
 
     def add_costs(self, seconds: float, sent_bytes: int, messages: int) -> None:

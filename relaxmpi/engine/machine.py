@@ -81,6 +81,7 @@ class Machine:
         self.arguments.update({f"next.{name}": self._empty_field(name) for name in doubled if name in self.shared})
 
     def _trace_rule(self) -> None:
+        """`steps[measuring]` has a kernel for each step."""
         self.steps = [
             [self._trace(passes.Update(s.function, s.writes), True, measuring, s.backward) for s in self.rule.steps]
             for measuring in (False, True)

@@ -33,7 +33,7 @@ from relaxmpi.rules.control import Control
 from relaxmpi.rules.records import MEAN, UNMET
 from relaxmpi.rules.rule import Row, Rule, is_built_in
 
-_COUNTERS = ("broadcasts", "broadcast_bytes", "step")
+_COUNTERS = ("broadcasts", "broadcast_bytes", "step")  # of controls; a run goes on from those of its `init`
 
 
 class Run:
@@ -78,10 +78,15 @@ class Run:
         self.sound = True  # the state follows from this problem alone, so an empty set proves something
         self.stop_reason: str | None = None
         # An overlapped test is read a round late. If it says stop, one more round is measured, and is the last.
-        may_lag = (self.measure_every or 32) > 2 and self.criteria.keep == "last" and options.hardware is None
+        may_lag = (
+            (self.measure_every or history.SPARSE_EVERY) > 2
+            and self.criteria.keep == "last"
+            and options.hardware is None
+        )
         self.overlaps = may_lag and problem.num_nodes * problem.num_labels > history.OVERLAPPED
-        self.awaited: Callable[[], Row] | None = None
-        self.closing: str | None = None
+        self.awaited: Callable[[], Row] | None = None  # the measurements that are still being combined
+        self.closing: str | None = None  # the stop reason of a run that is making its last round
+        self.late = False  # at the last measurement, some rank was past the time limit
         self._failure: Exception | None = None  # of `progress` on rank 0, told to the others by the next reduction
         with self._working():
             self.control.start(self)
@@ -113,32 +118,39 @@ class Run:
         self.world.busy = False
 
     def _continues(self, init: Any) -> bool:
+        """Whether `init` gives its state and round, and not just its labels."""
         if not (isinstance(init, Result) and init.rule == self.rule.name and "state" in init.pieces):
             return False
         return not self.rule.timed or (init.problem is not None and _same(init.problem, self.given))
 
     def _start(self, init: Any) -> None:
-        machine, problem = self.machine, self.problem
         if self._continues(init):
-            needed = [
-                name for name in machine.spaces if not any(s.scratch and s.writes == name for s in self.rule.steps)
-            ]
-            with self.world.together():
-                if missing := needed - init.pieces.keys():
-                    raise InputError(
-                        f"init was saved without its {min(missing)}: save with gather=False, or pass its labels"
-                    )
-            for name in needed:
-                fields.restore(machine, name, init.pieces[name]())
-            self.round = init.details.get("kept_round", init.rounds)  # the rounds after a kept one are made again
-            self.counters |= {name: init.details[name] for name in _COUNTERS if name in init.details}
-            self.history = History({name: column[: self.round + 1] for name, column in init.history.items()})
-            same = self.world.reduce(init.problem is not None and _same(init.problem, self.given), min)
-            self.sound = same and init.details.get("sound", True)
-            if not same:
-                fields.forget_infinities(machine)
-                self.history.rows = [{"round": self.round}]
-            return
+            self._go_on_from(init)
+        else:
+            self._start_afresh(init)
+
+    def _go_on_from(self, init: Result) -> None:
+        machine, scratch = self.machine, {step.writes for step in self.rule.steps if step.scratch}
+        needed = [name for name in machine.spaces if name not in scratch]
+        with self.world.together():
+            if missing := needed - init.pieces.keys():
+                raise InputError(
+                    f"init was saved without its {min(missing)}: save with gather=False, or pass its labels"
+                )
+        for name in needed:
+            fields.restore(machine, name, init.pieces[name]())
+        self.round = init.details.get("kept_round", init.rounds)  # the rounds after a kept one are made again
+        self.counters |= {name: init.details[name] for name in _COUNTERS if name in init.details}
+        self.history = History({name: column[: self.round + 1] for name, column in init.history.items()})
+        same = self.world.reduce(init.problem is not None and _same(init.problem, self.given), min)
+        self.sound = same and init.details.get("sound", True)
+        if not same:
+            fields.forget_infinities(machine)
+            self.history.rows = [{"round": self.round}]
+
+    def _start_afresh(self, init: Any) -> None:
+        """From the nodes' own data, and from the labels of `init` if there is one."""
+        machine, problem = self.machine, self.problem
         if init is not None:
             with self.world.together():
                 given = None if isinstance(init, Result) else problem.checked_labels(init, "init")
@@ -181,10 +193,11 @@ class Run:
         return lambda: {"round": number, **collected()}
 
     def _arrived(self, awaited: Callable[[], Row]) -> Row:
+        """Wait for a reduction, and take out of it what is the run's own business."""
         row = awaited()
         self.clock.charge("wait")
         if "last_change" in row:
-            self.last_change, self.late = int(row.pop("last_change")), row.pop("late")
+            self.last_change, self.late = int(row.pop("last_change")), bool(row.pop("late"))
         if row.pop("failed", False):
             with self.world.together():
                 if self._failure is not None:
@@ -311,9 +324,8 @@ class Run:
         if rows[-1]["round"] < self.round:  # read a round late, so the closing round does the counting
             return "converged"
         if self.discrete or (self.rule.tol == tol == 0 and rows[-2]["round"] == self.round - 1):
-            self.round = (
-                self.last_change if self.discrete else self.round - 1
-            )  # count the rounds that changed something
+            # Only the rounds that changed something count.
+            self.round = self.last_change if self.discrete else self.round - 1
             self.history.end_at(self.round)
         return "converged"
 

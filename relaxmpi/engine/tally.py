@@ -45,14 +45,15 @@ class Tally:
         """
         widths = {name: array.itemsize for name, array in self.used.items()}
         local = {name: self.take(name) for name in widths} | {f"peak:{name}": value for name, value in peaks.items()}
-        added, greatest = ([key for key in sorted(local) if key.startswith("peak:") == is_peak] for is_peak in (0, 1))
+        added = sorted(key for key in local if not key.startswith("peak:"))
+        greatest = sorted(key for key in local if key.startswith("peak:"))
         totals = world.begin_totals([local[key] for key in added], [int(local[key]) for key in greatest])
 
         def wait() -> Row:
             found, row = dict(zip(added + greatest, totals(), strict=True)), {}
             for key in local:
                 kind, name = key.split(":", 1)
-                if kind == "peak" and key in widths:
+                if kind == "peak" and key in widths:  # a kernel keeps the bits of a float
                     row[name] = float(np.array(found[key], f"u{widths[key]}").view(f"f{widths[key]}"))
                 else:
                     row[name] = rounded(found[key]) if kind == "sum" else found[key]

@@ -173,6 +173,12 @@ def whole_piece(array: NDArray[Any], shape: tuple[int, ...]) -> Callable[[], Pie
     return partial(Piece, shape, whole(shape), array)
 
 
+def _column(cells: list[str]) -> NDArray[Any]:
+    if all(cell.isdigit() for cell in cells):
+        return np.array([int(cell) for cell in cells])
+    return np.array([float(cell or math.nan) for cell in cells])
+
+
 def load_result(path: str | PathLike[str], problem: Problem | None = None, *, in_memory: bool = False) -> Result:
     """Open a run folder. Its arrays are memory maps unless `in_memory`."""
     folder = Path(path)
@@ -180,11 +186,7 @@ def load_result(path: str | PathLike[str], problem: Problem | None = None, *, in
     try:
         with open(folder / "history.csv", newline="", encoding="utf-8") as file:
             columns = {from_cell(name): values for name, *values in zip(*csv.reader(file), strict=True)}
-        history = {
-            name: np.array([int(v) if whole_numbers else float(v or math.nan) for v in values])
-            for name, values in columns.items()
-            for whole_numbers in [all(value.isdigit() for value in values)]
-        }
+        history = {name: _column(cells) for name, cells in columns.items()}
         shape, pieces = tuple(stored.pop("shape")), {}
         for name, leading in stored.pop("arrays").items():
             array = read_array(folder / f"{Path(name).name}.npy")

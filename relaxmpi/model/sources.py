@@ -69,7 +69,7 @@ class Source:
 
     def read_into(self, rows: NDArray[Any], box: tuple[slice, ...]) -> None:
         """Copy a box a slab at a time, so that neither the pages of a file nor a function's arrays pile up."""
-        first, step = box[0].start, max(1, _SLAB // max(1, math.prod((*self.shape[1:], *self.row))))
+        first, step = box[0].start, self._slab_length()
         for start in range(0, len(rows), step):
             slab = slice(first + start, first + min(start + step, len(rows))), *box[1:]
             rows[start : start + step] = self.read(slab) if self.array is None else self.array[slab]
@@ -88,9 +88,13 @@ class Source:
     def read_all(self) -> NDArray[Any]:
         return self.read(whole(self.shape))
 
+    def _slab_length(self) -> int:
+        """Along the first axis."""
+        return max(1, _SLAB // max(1, math.prod((*self.shape[1:], *self.row))))
+
     def slabs(self) -> Iterator[tuple[slice, ...]]:
         """Blocks of bounded size that cover everything, in order."""
-        step = max(1, _SLAB // max(1, math.prod((*self.shape[1:], *self.row))))
+        step = self._slab_length()
         for start in range(0, self.shape[0], step):
             yield (slice(start, min(start + step, self.shape[0])), *whole(self.shape[1:]))
             self.release()

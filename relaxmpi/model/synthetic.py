@@ -40,15 +40,15 @@ def regions(places: NDArray[Any], scale: float, labels: int, seed: int) -> Ids:
     """For (axes, n) coordinates, the label of the nearest centre. Each cube of side `scale` has one of each."""
     scaled = places / scale
     cells = scaled.astype(np.int64)
-    _, examples, which = np.unique(np.ravel_multi_index(tuple(cells), cells.max(axis=1) + 1), True, True)
+    cell_ids = np.ravel_multi_index(tuple(cells), cells.max(axis=1) + 1)
+    _, examples, which = np.unique(cell_ids, return_index=True, return_inverse=True)
     nearest, found = np.full(len(which), np.inf), np.zeros(len(which), np.int64)
     for offset in itertools.product((-1, 0, 1), repeat=len(places)):
         beside = cells[:, examples] + np.array(offset)[:, None]
         centres = beside + keyed_uniform(seed, CENTRES, *beside, np.arange(len(places))[:, None])
         distance = sum((axis - centre[which]) ** 2 for axis, centre in zip(scaled, centres, strict=True))
-        np.copyto(
-            found, (keyed_bits(seed, CLASSES, *beside) % labels).astype(np.int64)[which], where=distance < nearest
-        )
+        classes = (keyed_bits(seed, CLASSES, *beside) % labels).astype(np.int64)
+        np.copyto(found, classes[which], where=distance < nearest)
         np.minimum(nearest, distance, out=nearest)
     return found
 

@@ -31,6 +31,9 @@ class BlockWiring:
     skew: int  # columns by which a sweep's row must trail the row before it
 
 
+_LAPS = 27  # back, no or forward lap on each of three axes
+
+
 def _three_axes(values: Any, fill: int) -> list[int]:
     return [fill] * (3 - len(values)) + [int(value) for value in values]
 
@@ -108,7 +111,7 @@ class BlockLayout(Layout):
             # A node of a periodic lattice can be a ghost in several places: one for each way round.
             lap = laps @ 3 ** np.arange(ndim)
             keys = [
-                np.ravel_multi_index(tuple(p.T), self.shape) * 27 + turn for p, turn in ((here, -lap), (there, lap))
+                np.ravel_multi_index(tuple(p.T), self.shape) * _LAPS + turn for p, turn in ((here, -lap), (there, lap))
             ]
             slot = direction * self.local_nodes + (ghost if side else node)
             phases = self._phase(here.T), self._phase(there.T)
@@ -134,7 +137,7 @@ class BlockLayout(Layout):
         coordinates, cuts, reach = np.arange(*self.box[:, axis]), self.tiling.cuts[axis], self.tiling.reach[axis]
         tile = np.searchsorted(cuts, coordinates, "right") - 1
         before, after = np.minimum(coordinates - cuts[tile], reach), np.minimum(cuts[tile + 1] - 1 - coordinates, reach)
-        kind = (tile & 1) + 2 * (tile == 0) + 4 * (tile == len(cuts) - 2)
+        kind = (tile & 1) + 2 * (tile == 0) + 4 * (tile == len(cuts) - 2)  # three bits: odd, first and last tile
         _, firsts, classes = np.unique(
             (before * (reach + 1) + after) * 8 + kind, return_index=True, return_inverse=True
         )

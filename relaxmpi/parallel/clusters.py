@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,7 @@ from relaxmpi.vector.keyed import keyed_bits, keyed_uniform
 from relaxmpi.vector.native import native
 
 _LEVELS = 100  # of one breadth-first growth; what it does not reach gets denser seeds
-_UNREACHED = 255
+_UNREACHED = 255  # the greatest depth
 _LINKS_PER_CLUSTER = 16  # with more, the graph has no locality that clusters could use
 
 
@@ -80,7 +81,7 @@ class Clusters:
         self.work = world.reduce(np.bincount(self.cluster, 1 + degree, self.count).astype(np.int64), np.add)
         self.coarse = self._coarse_graph()
 
-    def edge_turns(self) -> Any:
+    def edge_turns(self) -> Iterator[tuple[int, Ids]]:
         """The first id and the rows of each part of this rank's slice."""
         for turn in turns(self.world, len(self.edges), directory.TURN_ROWS // 2):
             yield self.first_edge + turn.start, self.edges[turn].astype(np.int64)
@@ -132,7 +133,7 @@ class Clusters:
         if self.coarse is None:
             return np.asarray(keyed_bits(1, self.ids) >> 1).astype(np.int64)
         turn = self.coarse.colors * self.count + orders.inverse(self.coarse.traversal[0])
-        return np.asarray(turn[self.cluster] * 256 + self.depth)
+        return np.asarray(turn[self.cluster] * (_UNREACHED + 1) + self.depth)
 
 
 def whole_clusters(graph: graphs.Graph) -> Clusters:

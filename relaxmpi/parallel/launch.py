@@ -31,7 +31,6 @@ _LAUNCHERS = {  # by the variable that each sets, the most specific first
     "PMI_SIZE": "a PMI launcher",
     "PMIX_RANK": "a PMIx launcher",
 }
-__all__ = ["call_on_ranks", "find_mpiexec", "launcher", "run_python", "usable_cores"]
 
 
 def find_mpiexec() -> str | None:
@@ -48,8 +47,10 @@ def find_mpiexec() -> str | None:
 
 def describe_launcher() -> str | None:
     """The one that started this process, and the one that `-n` would use."""
-    started = [f"started by {name}" for variable, name in _LAUNCHERS.items() if variable in os.environ][:1]
-    return "; ".join(started + [f"-n uses {path}" for path in [find_mpiexec()] if path]) or None
+    parts = [f"started by {name}" for variable, name in _LAUNCHERS.items() if variable in os.environ][:1]
+    if mpiexec := find_mpiexec():
+        parts.append(f"-n uses {mpiexec}")
+    return "; ".join(parts) or None
 
 
 def describe_library() -> dict[str, str | None] | None:

@@ -18,6 +18,7 @@ from relaxmpi.parallel.orders import degrees, inverse
 from relaxmpi.vector.native import native
 
 _WINDOW = 1024  # nodes among which equal degrees are put together, so that the loop over ports is predictable
+_DEGREES = 64  # that are told apart there
 _FILL_ROWS = 1 << 19
 
 
@@ -104,8 +105,11 @@ class ListLayout(Layout):
             interior[joined] = False
         order = np.argsort(share.position)
         if not sweep:
-            order = order[np.argsort(np.arange(len(order)) // _WINDOW * 64 + degree[order].clip(0, 63), kind="stable")]
+            by_window = np.arange(len(order)) // _WINDOW * _DEGREES + degree[order].clip(0, _DEGREES - 1)
+            order = order[np.argsort(by_window, kind="stable")]
+            del by_window
         phase = share.phase.astype(np.min_scalar_type(2 * share.num_phases))
+        # Each phase's boundary, then its interior; and the ghosts last.
         turn = np.where(mine, 2 * phase + interior, 2 * share.num_phases)
         order = order[np.argsort(turn[order], kind="stable")]
         local, self.count = narrow(inverse(order), len(order)), int(mine.sum())

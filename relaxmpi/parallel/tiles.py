@@ -21,6 +21,10 @@ _MAX_COLORS = 16
 _BANDS = 8  # stages of the pipeline through a tile that several ranks share
 
 
+# In choosing a grid: a node on a face costs so many inside; and a split tile so many times a whole one.
+_FACE_COST, _PIPELINED_COST, _LISTED_COST = 8, 2, 20
+
+
 def even_cuts(size: int, parts: int) -> Ids:
     return np.arange(parts + 1) * size // parts
 
@@ -51,8 +55,8 @@ class Tiling:
         self.straight = bool((np.count_nonzero(self.offsets, axis=1) == 1).all())
         edge = _TILE_EDGE[max(1, sum(size > 1 for size in lattice.shape))]
         counts = [
-            max(1 + p, 1 << (-(-n // edge) - 1).bit_length())
-            for n, p in zip(lattice.shape, lattice.periodic, strict=True)
+            max(2 if wraps else 1, 1 << (-(-size // edge) - 1).bit_length())
+            for size, wraps in zip(lattice.shape, lattice.periodic, strict=True)
         ]
         self.cuts = [even_cuts(size, count) for size, count in zip(lattice.shape, counts, strict=True)]
         self.tile_colors = 2 if self.straight else 1 << len(lattice.shape)
@@ -111,8 +115,8 @@ class Tiling:
             volume = math.prod(sizes)
             faces = sum(volume / size * min(2, parts - 1) for size, parts in zip(sizes, grid, strict=True))
             if sweep and self.split_axes(cuts):
-                volume *= 2 if self.can_pipeline(cuts) else 20
-            return volume + 8 * faces
+                volume *= _PIPELINED_COST if self.can_pipeline(cuts) else _LISTED_COST
+            return volume + _FACE_COST * faces
 
         return min(_factorings(ranks, len(self.cuts)), key=cost)
 

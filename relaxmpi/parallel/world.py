@@ -125,7 +125,7 @@ class World:
         """The worst status of any rank, and the lowest rank that has it."""
         from mpi4py import MPI
 
-        worst = np.array([status * self.size + self.size - 1 - self.rank])
+        worst = np.array([status * self.size + self.size - 1 - self.rank])  # one maximum finds both
         request = self.comm.Iallreduce(MPI.IN_PLACE, worst, MPI.MAX)
         while patient and not request.Test():
             time.sleep(0.002)

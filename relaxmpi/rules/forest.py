@@ -55,7 +55,9 @@ def _marginals(node: Node) -> Value:
 
 def _pass(inward: NodeFunction, outward: NodeFunction, beliefs: NodeFunction) -> Rule:
     steps = (Step(inward, backward=True), Step(outward), Step(beliefs, "beliefs"))
-    return Rule("viterbi", steps, "costs", "label", ("sweep",), "port", tol=None, max_rounds=1)
+    return Rule(
+        "viterbi", steps, form="costs", state="label", schedules=("sweep",), messages="port", tol=None, max_rounds=1
+    )
 
 
 min_sum_pass = _pass(_min_inward, _min_outward, _belief)

@@ -59,7 +59,8 @@ class Hyperedge:
         return self.node.code[f"weights{self.size}"].load(self.number).astype(self.node.dtype)
 
     def _order_bit(self, later: bool) -> Value:
-        return self.node.code[f"others{self.size}"].index(self.seat) & 1 + later != 0
+        """Whether some member is later in a forward sweep, or whether some member is earlier."""
+        return (self.node.code[f"others{self.size}"].index(self.seat) & (2 if later else 1)) != 0
 
     @property
     def has_ahead(self) -> Value:

@@ -18,6 +18,8 @@ from relaxmpi.vector.code import FLOAT64, Value
 from relaxmpi.vector.ops import INFINITY, argmin, maximum, minimum, smallest, where
 from relaxmpi.vector.products import MIN_SUM
 
+_RISE_ROUNDS = 8  # over which the bound's rise is averaged
+
 
 def less(node: Node, costs: Value, taken: Value) -> Value:
     """costs - taken. An infinite cost marks a label that no feasible labeling has, and it stays infinite."""
@@ -104,13 +106,13 @@ def gap_is_closed(energy: float, bound: float) -> bool:
 
 def _settled(rows: Sequence[Row], tol: float) -> str | None:
     """Stop when the bound's rise per round is a small part of all that it has risen, whatever the costs' offset."""
-    first, *later = [row for row in rows if "lower_bound" in row]
-    last = rows[-1]
+    bounded = [row for row in rows if "lower_bound" in row]
+    first, last = bounded[0], rows[-1]
     if last["lower_bound"] == INFINITY:
         return "infeasible"
     if gap_is_closed(last["energy"], last["lower_bound"]):
         return "optimal"
-    before = next((row for row in reversed([first, *later]) if row["round"] <= last["round"] - 8), None)
+    before = next((row for row in reversed(bounded) if row["round"] <= last["round"] - _RISE_ROUNDS), None)
     if before is None:
         return None
     rise = (last["lower_bound"] - before["lower_bound"]) / (last["round"] - before["round"])

@@ -37,6 +37,7 @@ _SMALL = 1 << 20  # links and nodes, times labels: up to this, the optimum is so
 _POLISHED_NODES = 1 << 13  # above this, the processors anneal faster than one rank's loop
 _EXPANDED = 1 << 27  # links and nodes, times labels, times cycles
 _TOL, _WIDE = 1e-4, 1e-2  # relative gaps: small enough; and too wide for trws to have found the best regions
+_MEDIUM, _FOREST = 16, 64  # times _SMALL: up to these, expansion starts at a narrower gap; and a forest is looked for
 _SWEEPS = 150  # of annealing; smaller problems get up to 8 times as many
 _POLISHING_WORK, _SEARCH_WORK = 1e9, 3e9
 
@@ -112,7 +113,7 @@ class _Auto(Trail):
         problem, options, small = self.problem, self.options, self.size <= _SMALL
         if problem.num_nodes <= _CHEAP_NODES and small and self.eliminate(_CHEAP_CAP):
             return proved(self.finish("optimal", rule="exact"))
-        if self.size <= 64 * _SMALL and fits_one_rank(problem) and is_forest(problem):
+        if self.size <= _FOREST * _SMALL and fits_one_rank(problem) and is_forest(problem):
             self.add("viterbi", forest_pass(problem, replace(options, dtype=None), self.world))
             return self.finish(self.result.stop_reason)
         smooth = tables_favor_agreement(problem)
@@ -142,13 +143,14 @@ class _Auto(Trail):
         return self.effort > 0 and self.gap() > max(above, self.tol) and not (self.is_proved() or self.limit_reached())
 
     def improve(self, small: bool, smooth: bool, expandable: bool) -> None:
+        """The stages after `trws`, as the table in docs/solving.md lists them. `smooth` tables favour agreement."""
         nodes, seed = self.problem.num_nodes, self.options.seed
         margin = annealing.descend(self, self.result)[1]
         if small and nodes <= ELIMINATED_NODES and self.is_open() and self.eliminate(TABLE_CAP):
             self.bound = self.result.energy
         if self.result.energy == math.inf and fits_one_rank(self.problem) and self.is_open():
             self.bound = math.inf if self.search(self.labels()).verdict == "no" else self.bound
-        worthwhile = 0 if small else _WIDE if self.size <= 16 * _SMALL else 2 * _WIDE
+        worthwhile = 0 if small else _WIDE if self.size <= _MEDIUM * _SMALL else 2 * _WIDE
         if smooth and expandable and self.result.energy < math.inf and self.is_open(worthwhile):
             labels, enough = self.labels(), (self.result.energy - self.bound) / 10
             cycles = math.ceil(self.effort * min(_EXPANDED // self.size, 4))

@@ -21,12 +21,13 @@ from relaxmpi.parallel.world import World, world_of
 
 Ids = NDArray[np.int64]
 Table = NDArray[np.float64]
+# For each kind of estimate, the kind of compatibility that it gives.
 KINDS = {"correlation": "correlation", "information": "correlation", "conditional": "conditional", "ratio": "ratio"}
 _SPELLINGS = {"mutual_information": "information", "mutual": "information", "peleg": "ratio"}
 _HARD_BATCH = 1 << 18  # edges counted at a time
 # Probabilities are cut into two 20-bit digits. Sums of 2^12 products of digits are exact in float64, in any order.
 _SOFT_BATCH, _DIGIT = 1 << 12, 1 << 20
-_CARRY = 26
+_CARRY = 26  # a batch's count is split at this bit, so that the sums over all batches stay within 64 bits
 
 
 class Coefficients(np.ndarray[Any, np.dtype[np.float64]]):

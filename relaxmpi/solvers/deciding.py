@@ -17,8 +17,9 @@ from relaxmpi.solvers.propagation import KEPT, possible_labels, relax
 from relaxmpi.solvers.search import FOUND, PAUSED, Search
 
 _FIRST_WORK, _MOST_WORK = 1 << 22, 1 << 27  # of one turn
+_WORK_BEFORE_ELIMINATION = 8 * _FIRST_WORK
 ELIMINATED_NODES = 20_000  # elimination takes its steps in Python
-_CLIQUE_WORK = 1 << 21
+_CLIQUE_WORK, _CALL_WORK = 1 << 21, 1000  # in all; and what one step in Python counts for
 
 
 class Decision(NamedTuple):
@@ -30,7 +31,8 @@ class Decision(NamedTuple):
 def large_clique(network: Network) -> list[int]:
     """Greedily, from the nodes of highest degree."""
     starts, neighbors = orders_of(network.graph).lists
-    degrees, best, work = np.diff(starts), [0] * bool(network.num_nodes), 0
+    degrees, work = np.diff(starts), 0
+    best = [0] if network.num_nodes else []
     for node in np.argsort(-degrees, kind="stable").tolist():
         if degrees[node] < len(best) or work > _CLIQUE_WORK:
             break
@@ -38,8 +40,8 @@ def large_clique(network: Network) -> list[int]:
         while len(clique) + len(open_nodes) > len(best) and len(open_nodes):
             clique.append(chosen := int(open_nodes[degrees[open_nodes].argmax()]))
             open_nodes = np.intersect1d(open_nodes, neighbors[starts[chosen] : starts[chosen + 1]])
-            work += 1000 + degrees[chosen]
-        best, work = max(best, clique, key=len), work + 1000
+            work += _CALL_WORK + degrees[chosen]
+        best, work = max(best, clique, key=len), work + _CALL_WORK
     return best
 
 
@@ -66,16 +68,14 @@ def decide(network: Network, preferred: Ids | None, budget: float, seed: int, la
             tabu = Tabu(network, sets, np.where(search.decided, search.labels, start), stream(seed, 2))
         if tabu.advance(2 * turn):
             return Decision("yes", "tabu search", tabu.labels)
-        if spent <= 8 * _FIRST_WORK < spent + 3 * turn and network.num_nodes <= ELIMINATED_NODES:
+        before, spent = spent, spent + 3 * turn
+        if before <= _WORK_BEFORE_ELIMINATION < spent and network.num_nodes <= ELIMINATED_NODES:
             order = elimination_order(network, sets, TABLE_CAP >> 2)
             if order is not None:
                 labels = Elimination(network, sets, order).best()
-                return (
-                    Decision("no", "elimination")
-                    if network.score(labels)[0]
-                    else Decision("yes", "elimination", labels)
-                )
-        spent, turn = spent + 3 * turn, min(2 * turn, _MOST_WORK)
+                broken, _ = network.score(labels)
+                return Decision("no", "elimination") if broken else Decision("yes", "elimination", labels)
+        turn = min(2 * turn, _MOST_WORK)
         if spent >= budget or late():
             return Decision("unknown", "search", tabu.labels)
     return Decision("yes", "backtracking", search.labels) if outcome == FOUND else Decision("no", "backtracking")

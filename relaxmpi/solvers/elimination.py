@@ -16,6 +16,7 @@ from relaxmpi.solvers.network import NODE, Ids, Network, Reals
 TABLE_CAP = 1 << 25  # entries of the largest table; all tables together may have `_TABLES` times as many
 _TABLES = 8
 _FIRST_TRIAL = 400  # nodes
+_WIDEST = 40  # neighbours; with two labels or more each, a table over more fits no memory
 Scope = tuple[int, ...]  # turns in the order of elimination, ascending
 Factor = tuple[Scope, NDArray[Any]]
 Neighbors = dict[int, set[int]]
@@ -23,7 +24,7 @@ Neighbors = dict[int, set[int]]
 
 def _entries(node: int, neighbors: Neighbors, sizes: list[int]) -> float:
     around = neighbors[node]
-    return math.inf if len(around) > 40 else sizes[node] * math.prod(sizes[other] for other in around)
+    return math.inf if len(around) > _WIDEST else sizes[node] * math.prod(sizes[other] for other in around)
 
 
 def _least_fill(neighbors: Neighbors, sizes: list[int], cap: int) -> Iterator[int]:
@@ -96,6 +97,10 @@ def _soft_minimum(costs: Reals, axis: Any) -> Reals:
         return np.asarray((least - np.log(np.exp(least - costs).sum(axis=axis, keepdims=True))).squeeze(axis))
 
 
+def _bucket_of(scope: Scope) -> int:
+    return scope[0] if scope else -1
+
+
 class Elimination:
     """Each factor waits in the bucket of its first node to go. The last bucket holds the constants."""
 
@@ -126,12 +131,12 @@ class Elimination:
         """The filled buckets, and what each sent on."""
         buckets: list[list[Factor]] = [[] for _ in range(len(self.order) + 1)]
         for factor in factors:
-            buckets[factor[0][0] if factor[0] else -1].append(factor)
+            buckets[_bucket_of(factor[0])].append(factor)
         sent = []
         for bucket in buckets[:-1]:
             scope, table = self._joined(bucket, join)
             sent.append((scope[1:], np.asarray(fold(table, 0), table.dtype)))
-            buckets[scope[1] if scope[1:] else -1].append(sent[-1])
+            buckets[_bucket_of(scope[1:])].append(sent[-1])
         return buckets, sent
 
     def best(self) -> Ids:
@@ -161,19 +166,17 @@ class Elimination:
         log_sum = -math.fsum(table.item() for _, table in buckets[-1])
         if log_sum == -math.inf:
             return np.zeros(self.sets.shape), log_sum
-        children: list[list[Factor]] = [[] for _ in buckets]
-        senders: list[list[int]] = [[] for _ in buckets]
-        for turn, factor in enumerate(sent):
-            parent = factor[0][0] if factor[0] else -1
-            children[parent].append(factor)
-            senders[parent].append(turn)
+        children: list[list[int]] = [[] for _ in buckets]
+        for turn, (scope, _) in enumerate(sent):
+            children[_bucket_of(scope)].append(turn)
         marginals = self.sets.astype(np.float64)
         for turn, node in reversed(list(enumerate(self.order))):
             scope, belief = self._joined(buckets[turn], np.add)
             buckets[turn].clear()
             own = _soft_minimum(belief, tuple(range(1, len(scope))))
             marginals[node, self.labels[node]] = np.exp(_soft_minimum(own, 0) - own)
-            for child, (shared, upward) in zip(senders[turn], children[turn], strict=True):
+            for child in children[turn]:
+                shared, upward = sent[child]
                 both = _soft_minimum(belief, tuple(axis for axis, t in enumerate(scope) if t not in shared))
                 buckets[child].append((shared, both - np.where(upward < math.inf, upward, 0)))
         return marginals, log_sum

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
@@ -35,6 +38,8 @@ def _prepared(problem: Problem, what: str) -> tuple[Network, NDArray[np.bool_]]:
 
 def solutions(problem: Problem, limit: int | None = None) -> Iterator[NDArray[Any]]:
     """Every labeling that breaks no hard constraint, once each, or the first `limit` of them."""
+    if limit is not None:
+        check_number("limit", limit, Integral, 0, sys.maxsize)
     found = (labels for labels in Search(*_prepared(problem, "listing solutions")).solutions() if labels is not None)
     return (problem.checked_labels(labels).reshape(problem.shape) for labels in itertools.islice(found, limit))
 

@@ -28,6 +28,7 @@ _FOLLOWED_EDGES = 1 << 24
 def run_discrete(rule: Rule, problem: Problem, options: Options, world: World) -> Result:
     """Collective. The sets and the count of rounds are those that the processors alone would give."""
     most = rule.max_rounds if options.max_rounds is None else options.max_rounds
+    # These options need the processors' own rounds.
     watched = (options.tol is None, options.stop, options.keep, options.truth is not None, options.time_limit)
     dense = _DENSE_ROUNDS if fits_one_rank(problem) else 8 * _DENSE_ROUNDS  # a large network is slow to gather
     sparse = most > dense and options.schedule in (None, "lockstep") and rule.compiled and not any(watched)

@@ -31,7 +31,7 @@ from relaxmpi.vector.native import native
 Stream = NDArray[np.uint64]
 _FROZEN = 14.0  # temperatures above the best label at which another is no longer worth an exponential
 _SCANNED = 512  # nodes in conflict that are compared for each tabu move
-_STEP, _LISTED, _CONFLICTS, _FEWEST = range(4)
+_STEP, _LISTED, _CONFLICTS, _FEWEST = range(4)  # entries of `counters`
 
 
 def stream(*keys: int) -> Stream:
@@ -166,7 +166,7 @@ def _tabu(
                         chosen, chosen_label, least = node, label, change
         work += 16
         if chosen >= 0:
-            # Galinier and Hao's tenure, and now and then a longer one to break out of a cycle.
+            # Galinier and Hao's tenure, and a longer one for 4096 steps in every 32768, to break out of a cycle.
             tenure = 0.6 * min(count, _SCANNED) + uniform(state) * (10 if step >> 12 & 7 else 60)
             until[chosen, labels[chosen]] = step + int(tenure)
             work += _move(tables, chosen, chosen_label, labels, field, 1.0)

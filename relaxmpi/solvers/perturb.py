@@ -12,7 +12,7 @@ import numpy as np
 
 from relaxmpi.engine import fields, passes
 from relaxmpi.engine.bindings import RuleInputs
-from relaxmpi.engine.history import is_measured
+from relaxmpi.engine.history import is_small
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.model.conversions import KINDS
@@ -38,10 +38,8 @@ class _Shake(passes.Pass):
     form: str
 
     def __call__(self, node: Node) -> None:
-        strength, allowed = (
-            node.parameter("perturb.strength"),
-            node.unary > 0 if self.form in KINDS else node.unary < INFINITY,
-        )
+        strength = node.parameter("perturb.strength")
+        allowed = node.unary > 0 if self.form in KINDS else node.unary < INFINITY
         point = normalize(where(allowed, 0.0 - log(node.random_vector()), 0.0))
         if node.build.state == "label":
             shaken = where(node.random() < strength, argmax(point), node.state)
@@ -67,13 +65,14 @@ class _Perturbation(Control):
         raise InputError("perturb returns its best round, but hardware returns its last")
 
     def prepare(self, problem: Problem, options: Options) -> tuple[Problem, Options]:
-        small = is_measured(3, None, problem.num_nodes * problem.num_labels) or options.truth is not None
+        each_round = is_small(problem.num_nodes * problem.num_labels) or options.truth is not None
+        every = options.measure_every or (1 if each_round else self.rounds)
         return problem, replace(
             options,
             max_rounds=self.rounds * self.repeats if options.max_rounds is None else options.max_rounds,
             tol=None,
             keep=options.keep or self.measure_kept,
-            measure_every=math.gcd(options.measure_every or int(small), self.rounds),
+            measure_every=math.gcd(every, self.rounds),  # the last round of each repeat must be measured
         )
 
     def bind(self, inputs: RuleInputs) -> None:

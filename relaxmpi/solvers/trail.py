@@ -69,17 +69,17 @@ class Trail:
         )
         found = carry_out(rule, self.problem, settings, self.world)
         start = changes.get("init")
-        earlier = (
-            start.rounds if isinstance(start, Result) and start.rule == rule.name and "state" in start.pieces else 0
-        )
-        self._allowed -= found.rounds - earlier
+        self._allowed -= found.rounds
+        if isinstance(start, Result) and start.rule == rule.name and "state" in start.pieces:
+            self._allowed += start.rounds  # the run went on counting from there
         self.add(name, found)
         return found
 
     def on_root(self, name: str, compute: Callable[[], T]) -> T:
         start = perf_counter()
         value = self.world.on_root(compute)
-        self.serial += [name] * (name not in self.serial)
+        if name not in self.serial:
+            self.serial.append(name)
         self.serial_seconds += perf_counter() - start
         return value
 

@@ -16,6 +16,7 @@ from relaxmpi.vector.llvm import ENTRY_NAME
 
 Entry = Callable[[bytes], None]  # takes the kernel's arguments, 8 bytes each
 _RECIPE = "O2, internalised"  # change this with `_compile`
+_CHECKSUM_BYTES = 32  # a file starts with the SHA-256 of the rest
 _loaded: dict[str, Entry] = {}
 
 
@@ -94,9 +95,10 @@ def _in_libc(process: ctypes.CDLL, name: str) -> bool:
 
 def _read(path: Path) -> bytes | None:
     with suppress(OSError):
-        content = path.read_bytes()
-        if hashlib.sha256(content[32:]).digest() == content[:32]:
-            return content[32:]
+        stored = path.read_bytes()
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == checksum:
+            return content
     return None
 
 

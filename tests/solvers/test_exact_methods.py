@@ -97,3 +97,8 @@ def test_the_forest_pass_takes_a_truth_and_a_partition_in_the_graphs_own_terms()
     assert result.history["accuracy"][-1] == 1
     named = rx.Problem.from_costs(rx.Graph([(0, 1)], names="ab"), -unary[:2], rx.Potts(0.1))
     assert rx.solve(named, "viterbi", truth={"a": 0, "b": 0}).history["accuracy"][-1] == 0.5
+
+
+def test_a_negative_limit_of_solutions_is_refused():
+    with pytest.raises(rx.InputError, match="limit must be"):
+        rx.constraints.solutions(small_problem(0)[0], -1)

@@ -16,6 +16,7 @@ from relaxmpi.parallel.partition import block_owner
 from relaxmpi.parallel.tiles import Tiling
 
 Box = NDArray[np.int64]  # (2, ndim): the first and the past-the-end coordinates
+_LAPS = 27  # ways round a periodic lattice: back, not at all or forward, on each of three axes
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,6 @@ class BlockWiring:
     ports: int
     usual: int
     skew: int  # columns by which a sweep's row must trail the row before it
-
-
-_LAPS = 27  # back, no or forward lap on each of three axes
 
 
 def _three_axes(values: Any, fill: int) -> list[int]:

@@ -19,8 +19,6 @@ _TILE_EDGE = {1: 65536, 2: 256, 3: 32}
 _MAX_DIRECTIONS = 16  # a node's ports, earlier and later, are the bits of one word
 _MAX_COLORS = 16
 _BANDS = 8  # stages of the pipeline through a tile that several ranks share
-
-
 # In choosing a grid: a node on a face costs so many inside; and a split tile so many times a whole one.
 _FACE_COST, _PIPELINED_COST, _LISTED_COST = 8, 2, 20
 

@@ -26,6 +26,7 @@ _PLAN_NODE = 20  # bytes with which a plan compares and keeps labelings
 
 
 def show_bytes(count: float) -> str:
+    count = float(f"{count:.3g}")  # first, or 999.9 would be shown as 1e+03
     power = min(5, int(math.log10(max(count, 1)) // 3))
     return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
 
@@ -52,8 +53,8 @@ class Footprint:
 
     def lines(self, ranks_there: int) -> dict[str, str]:
         more = f", and {show_bytes(self.gathered)} more on rank 0 to gather" if self.gathered else ""
-        each, there = f" on each of {self.ranks}" * (self.ranks > 1), f"{ranks_there} rank{'s' * (ranks_there > 1)}"
-        there = f"{show_bytes(self.per_host(ranks_there))} for {there}"
+        each = f" on each of {self.ranks}" if self.ranks > 1 else ""
+        there = f"{show_bytes(self.per_host(ranks_there))} for {ranks_there} rank{'s' if ranks_there > 1 else ''}"
         return {
             "memory per rank": f"{show_bytes(self.per_rank)}{each}{more}",
             "memory per host": f"{there}; this host has {show_bytes(host_memory())}",

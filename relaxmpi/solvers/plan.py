@@ -33,6 +33,9 @@ class Plan:
         if unknown := params.keys() - self.params.keys():
             known = f"takes {', '.join(self.params)}" if self.params else "takes no parameters"
             raise InputError(f"rule {self.name} {known}, not {min(unknown)}")
+        for name, value in params.items():
+            if isinstance(self.params[name], bool) and value not in (True, False):
+                raise InputError(f"{name} of rule {self.name} must be true or false, not {value!r}")
         return replace(self, params={**self.params, **params})
 
 

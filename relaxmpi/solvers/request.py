@@ -71,11 +71,10 @@ def input_writer(folder: Path, problem: Problem, options: Options, world: World)
         for name in _ARRAYS:
             given = getattr(options, name)
             if given is not None and not isinstance(given, Result):
-                source = (
-                    truth_source(problem, given)
-                    if name == "truth"
-                    else ArraySource(problem.checked_labels(given, name))
-                )
+                if name == "truth":
+                    source = truth_source(problem, given)
+                else:
+                    source = ArraySource(problem.checked_labels(given, name))
                 write_source(folder / f"{name}.npy", source)
         if problem not in saved_at and not (folder / "problem" / PROBLEM_FILE).exists():
             problem.save(folder / "problem")

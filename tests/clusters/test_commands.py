@@ -14,6 +14,7 @@ import pytest
 import relaxmpi as rx
 from relaxmpi.parallel import hosts
 from relaxmpi.parallel.failure import THREAD_VARIABLES
+from relaxmpi.solvers.footprint import show_bytes
 
 from support import command
 
@@ -108,3 +109,7 @@ def test_a_memory_size_that_is_no_number_is_refused(monkeypatch):
     monkeypatch.setenv("RELAXMPI_MEMORY_GB", "16G")
     with pytest.raises(rx.InputError, match="number of gigabytes, not '16G'"):
         hosts.host_memory.__wrapped__()
+
+
+def test_sizes_are_rounded_before_their_unit_is_chosen():
+    assert [show_bytes(count) for count in (0, 999_400, 999_900)] == ["0 B", "999 kB", "1 MB"]

@@ -102,3 +102,8 @@ def test_the_forest_pass_takes_a_truth_and_a_partition_in_the_graphs_own_terms()
 def test_a_negative_limit_of_solutions_is_refused():
     with pytest.raises(rx.InputError, match="limit must be"):
         rx.constraints.solutions(small_problem(0)[0], -1)
+
+
+def test_a_word_is_no_flag():
+    with pytest.raises(rx.InputError, match="must be true or false, not 'no'"):
+        rx.rules.exact(marginals="no")

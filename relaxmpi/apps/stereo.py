@@ -29,7 +29,7 @@ def _white(image: NDArray[Any], what: str) -> float:
     if image.dtype == np.uint8:
         return 255
     high = value_range(image, (0, 65535), what)[1]
-    return next(max(high, usual) for usual in (1, 255, 65535) if high <= 2 * usual)
+    return next(max(high, usual) for usual in (1, 255, 1023, 4095, 16383, 65535) if high <= 2 * usual)
 
 
 def _channels(image: NDArray[Any], white: float) -> Pixels:

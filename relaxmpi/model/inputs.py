@@ -87,6 +87,8 @@ def pair_tables(names: Names, given: Any, labels: int, counts: NDArray[Any] | No
     if array.shape == (labels, labels):
         return Pair("shared", array[None].copy())
     directions = len(graph.directions) if isinstance(graph, Lattice) else None
+    # A thin lattice can have as many edges as directions. A list is then by direction, and an array by edge.
+    by_edge |= directions == graph.num_edges and isinstance(given, np.ndarray)
     if array.shape == (directions, labels, labels) and not by_edge:
         return Pair("direction", array.copy())
     if array.shape == (graph.num_edges, labels, labels):

@@ -245,7 +245,7 @@ def names_from_json(names: Any) -> Any:
 def load_problem(folder: Path) -> Problem:
     stored = read_json(folder / PROBLEM_FILE)
     try:
-        arrays = {name: read_array(folder / f"{Path(name).name}.npy") for name in stored["arrays"]}
+        arrays: dict[str, Any] = {name: read_array(folder / f"{Path(name).name}.npy") for name in stored["arrays"]}
         described, table = stored["graph"], stored["table"]
         if "shape" in described:
             graph: Graph = Lattice(**described)
@@ -253,6 +253,8 @@ def load_problem(folder: Path) -> Problem:
             graph = Graph(arrays["edges"], described["num_nodes"], names=names_from_json(described["names"]))
         if table == "shared":
             arrays |= {name: arrays[name][0] for name in arrays.keys() & {"pairwise", "reverse"}}
+        if table == "direction":
+            arrays |= {name: list(arrays[name]) for name in arrays.keys() & {"pairwise", "reverse"}}
         problem = Problem(
             graph,
             stored["family"],

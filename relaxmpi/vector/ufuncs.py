@@ -54,8 +54,8 @@ def apply_function(name: str, inputs: tuple[Any, ...], keywords: dict[str, Any])
 
 
 def power(base: Value, exponent: Value) -> Value:
-    if isinstance(exponent, int) and 1 <= exponent <= 16:
-        return reduce(lambda product, _: base * product, range(exponent - 1), base)
+    if isinstance(exponent, int | float) and exponent in range(1, 17):  # by products, as the base may be negative
+        return reduce(lambda product, _: base * product, range(int(exponent) - 1), base)
     return ops.where(exponent == 0, 1.0, ops.exp(exponent * ops.log(base)))
 
 

@@ -56,3 +56,9 @@ def test_a_real_pair_with_one_highlight_through_the_command(tmp_path):
     assert done.returncode == 0, done.stderr
     assert (np.load(tmp_path / "run" / "labels.npy")[:, 4:] == 3).all()
     assert abs(iio.imread(tmp_path / "run" / "input.png") / 255 - left / 1.05).max() < 0.01
+
+
+def test_twelve_bit_data_keep_their_contrast():
+    pair = np.random.default_rng(0).integers(0, 256, (2, 6, 9), np.uint8)
+    wide = np.rint(pair * (4095 / 255)).astype(np.uint16)
+    np.testing.assert_array_equal(rx.apps.stereo_problem(*wide, 3).unary, rx.apps.stereo_problem(*pair, 3).unary)

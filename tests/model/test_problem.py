@@ -147,3 +147,11 @@ def test_new_ranks_solve_a_loaded_problem_and_not_what_replaced_its_folder(tmp_p
     loaded = rx.load(tmp_path / "p")
     loaded.replace(unary=UNARY + 1).save(tmp_path / "p")
     assert rx.solve(loaded, "icm", ranks=2).energy == rx.solve(loaded, "icm").energy
+
+
+@pytest.mark.parametrize(("container", "energy"), [(np.array, 1 + 10), (list, 1 + 1)])
+def test_as_many_edges_as_directions(container, energy, tmp_path):
+    tables = container([np.full((2, 2), 1.0), np.full((2, 2), 10.0)])
+    problem = rx.Problem.from_costs(rx.Lattice((1, 3)), np.zeros((1, 3, 2)), tables)
+    problem.save(tmp_path / "problem")
+    assert [each.energy([0, 0, 0]) for each in (problem, rx.load(tmp_path / "problem"))] == [energy, energy]

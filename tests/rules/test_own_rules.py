@@ -69,6 +69,7 @@ def test_numpy_spellings_mean_what_numpy_means():
 
     def formula(p):
         mixed = np.where(p > 0.3, np.exp(-p), matrix @ p**1.5) * [1, 2, 3] + np.maximum(p @ matrix, 0.5) + 2**p
+        mixed = mixed + (p - 0.5) ** 2.0
         return mixed / np.sum(mixed) + np.float64(0.5) * np.dot(p, p) + (np.argmax(p) - 2) % 3 + (np.argmin(p) - 1) // 2
 
     found = rx.solve(PROBLEM, lambda node: formula(node.state), max_rounds=1).state

@@ -100,7 +100,8 @@ def add_points(out: Path, protocol: Protocol, lines: list[Series], force: bool, 
 def _predicted(point: Point, baseline: Row, ranks: int, rule: Any, link: Link, compute_rate: float | None) -> Row:
     protocol = Protocol(**point["protocol"] | {"workload": Workload(**point["protocol"]["workload"])})
     problem, rule, options = protocol.case(Series(rule, point["partition"], point["overlap"]), ranks)
-    measured = Processor(baseline["nodes"] / baseline["ranks"] / baseline["compute_seconds"])
+    working = baseline["seconds_per_round"] - baseline["exchange_seconds"] - baseline["wait_seconds"]
+    measured = Processor(baseline["nodes"] / baseline["ranks"] / working)
     costs = predict(problem, rule, ranks, link, compute_rate=compute_rate or measured, **options)
     row = {"source": "predicted", "ranks": ranks, "oversubscribed": False, "nodes": problem.num_nodes}
     return row | {name: point[name] for name in SERIES} | {n.removeprefix("predicted_"): v for n, v in costs.items()}

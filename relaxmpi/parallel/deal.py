@@ -52,16 +52,21 @@ def visiting_order(graph: Graph, schedule: str) -> Ids:
     return np.arange(graph.num_nodes)
 
 
+def node_phases(graph: Graph, schedule: str, order: Ids, owner: Ids, ranks: int) -> Ids:
+    """The phase of a round in which each node is visited."""
+    if schedule == "sweep" and ranks > 1:
+        return orders_of(graph).levels(order, owner)
+    return node_colors(graph) if schedule == "colored" else np.zeros_like(owner)
+
+
 def share_of(problem: Problem, schedule: str, owner: Ids, rank: int, ranks: int) -> Share:
     """One rank's share, taken from a graph that is held whole."""
     graph, linked = problem.graph, linked_graph(problem)
     order = visiting_order(linked, schedule)
-    phase = node_colors(linked) if schedule == "colored" else np.zeros_like(owner)
+    phase = node_phases(linked, schedule, order, owner, ranks)
     edges, edge_ids, ids = graph.edges(), np.arange(graph.num_edges), np.arange(graph.num_nodes)
     groups = [HyperShare(np.arange(len(group.nodes)), group.nodes, len(group.nodes)) for group in problem.hyperedges]
     if ranks > 1:
-        if schedule == "sweep":
-            phase = orders_of(linked).levels(order, owner)
         mine = owner == rank
         edge_ids = np.flatnonzero(mine[edges[:, 0]] | mine[edges[:, 1]])
         touching = [np.flatnonzero(mine[group.members].any(axis=1)) for group in groups]

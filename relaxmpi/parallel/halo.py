@@ -28,6 +28,10 @@ class Transfers:
     sender: Ids
     receiver: Ids
 
+    def ahead(self, backward: bool) -> NDArray[np.bool_]:
+        """Which transfers go to a node that is visited later in this direction."""
+        return self.receiver < self.sender if backward else self.receiver > self.sender
+
     def ordered(self, keep: NDArray[np.bool_]) -> tuple[Ids, Ids]:
         """The peers and rows of the kept transfers, by peer and key, without repeats."""
         kept = slice(None) if keep.all() else keep

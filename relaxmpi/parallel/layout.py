@@ -132,7 +132,7 @@ class Layout(ABC):
             moved = self._one_way(space, phase, sending)
             keep = np.ones(len(moved.peer), np.bool_) if phase is None else moved.sender == phase
             if space == "edge":
-                keep &= moved.receiver < moved.sender if backward else moved.receiver > moved.sender
+                keep &= moved.ahead(backward)
             self.plans[space, phase, backward, sending] = moved.ordered(keep)
         return self.plans[space, phase, backward, sending]  # type: ignore[no-any-return]
 

@@ -14,10 +14,9 @@ import numpy as np
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.blocks import BlockLayout
-from relaxmpi.parallel.deal import lattice_blocks, linked_graph, node_colors, visiting_order
+from relaxmpi.parallel.deal import lattice_blocks, linked_graph, node_phases, visiting_order
 from relaxmpi.parallel.halo import Transfers
 from relaxmpi.parallel.layout import Ids
-from relaxmpi.parallel.orders import orders_of
 from relaxmpi.parallel.partition import Partition, owners
 from relaxmpi.parallel.tiles import Tiling, interval_of
 
@@ -46,7 +45,7 @@ class Division:
 
     def messages(self, space: str, backward: bool) -> Messages:
         rank, sent = self.sends(space)
-        keep = (rank >= 0) if space != "edge" else (sent.receiver - sent.sender) * (-1 if backward else 1) > 0
+        keep = sent.ahead(backward) if space == "edge" else np.ones(len(rank), np.bool_)
         shape = (len(self.copies), 1 + int(sent.peer.max(initial=0)), self.nodes.shape[1])
         numbered = Transfers(np.ravel_multi_index((rank, sent.peer, sent.sender), shape), *[sent.key] * 4)
         numbers, rows = np.unique(numbered.ordered(keep)[0], return_counts=True)
@@ -135,9 +134,7 @@ def _heard(members: Ids, owner: Ids) -> tuple[Ids, Ids, Ids]:
 def _of_lists(problem: Problem, schedule: str, partition: Partition, ranks: int) -> Division:
     linked, sweep = linked_graph(problem), schedule == "sweep"
     owner = owners(problem.graph, linked, partition, ranks, sweep)
-    phase = node_colors(linked) if schedule == "colored" else np.zeros_like(owner)
-    if sweep and ranks > 1:
-        phase = orders_of(linked).levels(visiting_order(linked, schedule), owner)
+    phase = node_phases(linked, schedule, visiting_order(linked, schedule), owner, ranks)
     interior = np.full(len(owner), not sweep)
     interior[_heard(linked.edges(), owner)[0]] = False
     nodes = np.zeros((ranks, int(phase.max(initial=0)) + 1, 2), np.int64)

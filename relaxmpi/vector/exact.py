@@ -33,17 +33,6 @@ def add_exactly(bins: Array, value: Value) -> None:
     bins.store(position + 1, bins.load(position + 1) + high)
 
 
-def bins_of(values: NDArray[np.floating]) -> NDArray[np.int64]:
-    """The bins that hold the sum of an array."""
-    bits = np.ascontiguousarray(values, np.float64).reshape(-1).view(np.int64)
-    exponent = bits >> 52 & 0x7FF
-    position, low, high = _split(bits, np.maximum(exponent, 1), np.minimum(exponent, 1))
-    bins = np.zeros(BINS, np.int64)
-    np.add.at(bins, position, low)
-    np.add.at(bins, position + 1, high)
-    return bins
-
-
 def integer_of(bins: NDArray[np.int64]) -> int:
     """The sum in units of 2^-1075. Such integers from several ranks can simply be added."""
     used = bins.nonzero()[0]

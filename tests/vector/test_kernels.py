@@ -54,11 +54,25 @@ def test_exp_and_log_are_within_a_few_units_in_the_last_place(dtype):
     assert applied(ops.exp, np.array([[-np.inf, 0, np.inf, -1e4]], dtype)).tolist() == [[0, 1, np.inf, 0]]
 
 
+def bins_of(values):
+    arguments = Arguments()
+    arguments.update({"x": values, "bins": np.zeros(exact.BINS, np.int64)})
+
+    def body(code):
+        for place in code.range(0, len(values)):
+            exact.add_exactly(code["bins"], code["x"].load(place))
+
+    kernel = Kernel(body, arguments, values.dtype)
+    kernel.link()
+    kernel(arguments)
+    return arguments["bins"]
+
+
 def test_exact_sums_equal_fsum():
     rng = np.random.default_rng(0)
     values = rng.normal(size=5000) * 10.0 ** rng.integers(-320, 300, 5000)
     values = np.concatenate([values, -values[np.abs(values) > 1e-200]])
-    assert exact.rounded(exact.integer_of(exact.bins_of(values))) == math.fsum(values)
+    assert exact.rounded(exact.integer_of(bins_of(values))) == math.fsum(values)
 
 
 SCRIPT = """

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import world_in
 from relaxmpi.apps.correspondence import match_graph
-from relaxmpi.apps.poses import Complex, Ids, Items, Reals, bent, find_pose, posed
+from relaxmpi.apps.poses import Complex, Items, Reals, bent, find_pose, posed
 from relaxmpi.formats.items import read_items
 from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
 

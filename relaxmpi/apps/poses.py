@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 Complex = NDArray[np.complex128]
 Reals = NDArray[np.float64]
-Ids = NDArray[np.int64]
 _CHECKED, _SEARCHED = 12, 40  # neighbours of a proposal's first item, in the smaller set and in the larger
 _PROPOSALS, _GROWN = 3_000_000, 128  # about how many poses are tried, and how many of them are grown
 _SHARPNESS = (0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-5)  # typical chances of a true match's miss

@@ -22,7 +22,8 @@ from relaxmpi.engine.tally import Tally
 from relaxmpi.hardware.design import Design
 from relaxmpi.hardware.operations import Polynomial, count_operations
 from relaxmpi.model.errors import InputError
-from relaxmpi.parallel.layout import Ids, Layout, Phase
+from relaxmpi.model.graph import Ids
+from relaxmpi.parallel.layout import Layout, Phase
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.processor import Node
 from relaxmpi.rules.records import Records

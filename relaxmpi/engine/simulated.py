@@ -25,9 +25,10 @@ from relaxmpi.hardware.node import Processor
 from relaxmpi.hardware.ranges import choose_formats, keeps_probabilities, round_inputs
 from relaxmpi.hardware.wiring import row_ids, row_phases
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.sources import Piece
 from relaxmpi.parallel.hosts import host_memory
-from relaxmpi.parallel.layout import Ids, Layout, Phase, Slots
+from relaxmpi.parallel.layout import Layout, Phase, Slots
 from relaxmpi.parallel.pieces import fetch
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule, is_built_in

@@ -11,10 +11,10 @@ import numpy as np
 
 from relaxmpi.hardware.machine import LONGEST_DELAY, Hardware
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.deal import linked_graph, visiting_order
-from relaxmpi.parallel.layout import Ids
 from relaxmpi.parallel.orders import inverse
 from relaxmpi.parallel.world import World
 

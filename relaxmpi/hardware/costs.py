@@ -13,7 +13,7 @@ from relaxmpi.hardware.links import Channel
 from relaxmpi.hardware.network import Network
 from relaxmpi.hardware.wiring import degree_classes, row_ids, row_phases
 from relaxmpi.model.errors import InputError
-from relaxmpi.parallel.layout import Ids
+from relaxmpi.model.graph import Ids
 
 
 def _by_processor(network: Network, values: Ids, combine: np.ufunc, groups: Ids | None = None, count: int = 1) -> Ids:

@@ -9,8 +9,8 @@ import numpy as np
 
 from relaxmpi.hardware.operations import Polynomial
 from relaxmpi.hardware.wiring import links_inside_hyperedges
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
-from relaxmpi.parallel.layout import Ids
 from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.site import Build
 from relaxmpi.vector.kernel import Kernel

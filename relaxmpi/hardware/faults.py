@@ -12,7 +12,7 @@ from relaxmpi.hardware.links import GROUP, run_kernel
 from relaxmpi.hardware.machine import NEVER, Hardware
 from relaxmpi.hardware.node import FIRES, FROZEN, IDLE, PINNED
 from relaxmpi.model.errors import InputError
-from relaxmpi.parallel.layout import Ids
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.code import FLOAT64, Code
 from relaxmpi.vector.kernel import Arguments
 from relaxmpi.vector.ops import where

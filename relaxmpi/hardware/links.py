@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from relaxmpi.hardware.draws import draw
 from relaxmpi.hardware.machine import Hardware
 from relaxmpi.hardware.words import Fixed, Rounder
-from relaxmpi.parallel.layout import Ids
+from relaxmpi.model.graph import Ids
 from relaxmpi.rules.processor import difference
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import BOOL, INT, WORD, Code, DType, Value, Variable

@@ -14,8 +14,9 @@ from relaxmpi.hardware.links import Runs, runs_of
 from relaxmpi.hardware.machine import NEVER, Hardware
 from relaxmpi.hardware.wiring import Wires, Wiring, kept, row_ids, row_phases, row_writers, wiring_of
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
-from relaxmpi.parallel.layout import Ids, Layout
+from relaxmpi.parallel.layout import Layout
 from relaxmpi.parallel.world import World
 
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.blocks import BlockLayout
-from relaxmpi.parallel.layout import Ids, Layout, Slots
+from relaxmpi.parallel.layout import Layout, Slots
 from relaxmpi.parallel.lists import ListLayout
 
 T = TypeVar("T")

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from relaxmpi.model import checks
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Source
 from relaxmpi.model.storage import write_source
-from relaxmpi.model.synthetic import NOISE, GeometricGraph, Ids, PowerLawGraph, chunked_source, regions
+from relaxmpi.model.synthetic import NOISE, GeometricGraph, PowerLawGraph, chunked_source, regions
 from relaxmpi.model.tables import Potts
 from relaxmpi.vector.keyed import keyed_uniform
 

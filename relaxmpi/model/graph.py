@@ -13,10 +13,11 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import ArraySource, Source
 
 T = TypeVar("T")
+Ids = NDArray[np.int64]
 LARGE = 5_000_000  # nodes plus edges, above which no rank holds a general graph whole
 
 
-def node_ids(values: ArrayLike, num_nodes: int | None, what: str, first: int = 0) -> NDArray[np.int64]:
+def node_ids(values: ArrayLike, num_nodes: int | None, what: str, first: int = 0) -> Ids:
     """`values` as 64-bit ids, checked to be whole and in range."""
     try:
         ids = np.asarray(values)
@@ -32,7 +33,7 @@ def node_ids(values: ArrayLike, num_nodes: int | None, what: str, first: int = 0
     return ids.astype(np.int64, copy=False)
 
 
-def checked_edges(edges: ArrayLike, num_nodes: int | None, first: int = 0) -> NDArray[np.int64]:
+def checked_edges(edges: ArrayLike, num_nodes: int | None, first: int = 0) -> Ids:
     """Rows of an edge array, from row `first`."""
     pairs = node_ids(edges, num_nodes, "edges", first)
     if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.sources import Source
 from relaxmpi.vector.keyed import keyed_bits, keyed_uniform
 
-Ids = NDArray[np.int64]
 _CHUNK = 1 << 17  # elements made at a time, so that the temporaries stay in the processor's cache
 _SAME_COMMUNITY = 0.9
 CENTRES, CLASSES, POINTS, TARGETS, CROSSINGS, NOISE = range(6)  # independent streams of one seed

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.sources import ArraySource, Patchwork, Piece, Source, block_ids, whole
-from relaxmpi.parallel.layout import Cut, Ids, Layout, Phase
+from relaxmpi.parallel.layout import Cut, Layout, Phase
 from relaxmpi.parallel.partition import block_owner
 from relaxmpi.parallel.tiles import Tiling
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model import graph as graphs
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.parallel import directory, orders
-from relaxmpi.parallel.directory import Directory, Ids, turns
+from relaxmpi.parallel.directory import Directory, turns
 from relaxmpi.parallel.world import World
 from relaxmpi.vector.keyed import keyed_bits, keyed_uniform
 from relaxmpi.vector.native import native

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.blocks import BlockLayout
 from relaxmpi.parallel.clusters import is_large, whole_colors, whole_sweep
-from relaxmpi.parallel.layout import Ids, Layout
+from relaxmpi.parallel.layout import Layout
 from relaxmpi.parallel.lists import HyperShare, ListLayout, Share
 from relaxmpi.parallel.orders import inverse, orders_of
 from relaxmpi.parallel.partition import Partition, block_cuts, owners

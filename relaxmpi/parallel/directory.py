@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.parallel.world import World
 
-Ids = NDArray[np.int64]
 TURN_ROWS = 1 << 19  # rows that a rank sends at a time, which bounds its buffers
 
 

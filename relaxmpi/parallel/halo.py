@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.parallel.world import World
 
-Ids = NDArray[np.int64]
 _MESSAGE_BYTES = 1 << 30  # Open MPI counts elements in 32 bits
 
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.sources import Block, Piece, Source
 from relaxmpi.parallel.halo import Transfers
-
-Ids = NDArray[np.int64]
 
 
 def narrow(indices: NDArray[Any], limit: int) -> NDArray[Any]:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.sources import ArraySource, Piece, Source
 from relaxmpi.parallel.halo import Transfers
-from relaxmpi.parallel.layout import Cut, Ids, Layout, Phase, Slots, narrow
+from relaxmpi.parallel.layout import Cut, Layout, Phase, Slots, narrow
 from relaxmpi.parallel.orders import degrees, inverse
 from relaxmpi.vector.native import native
 

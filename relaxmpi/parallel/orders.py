@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.vector.keyed import keyed_uniform
 from relaxmpi.vector.native import native
 
-Ids = NDArray[np.int64]
 CLUSTER_NODES = 256
 MAX_CLUSTER_COLORS = 16  # power-law graphs need more, and then clusters leave no parallelism
 

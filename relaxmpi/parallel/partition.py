@@ -8,11 +8,10 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.sources import ArraySource
 from relaxmpi.parallel.clusters import Clusters, is_large, whole_clusters
@@ -20,7 +19,6 @@ from relaxmpi.parallel.orders import Orders, inverse, orders_of
 from relaxmpi.parallel.tiles import Tiling, interval_of
 from relaxmpi.vector.keyed import keyed_uniform
 
-Ids = NDArray[np.int64]
 Partition = str | tuple[int, ...] | Ids  # a name, a process grid, or a rank per node
 NAMES = ("blocks", "metis", "random", "clusters")
 _CLUSTERS_PER_RANK = 32  # with fewer, whole clusters cannot be balanced

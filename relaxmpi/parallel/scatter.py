@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.parallel import directory
 from relaxmpi.parallel.clusters import Clusters, distinct
-from relaxmpi.parallel.directory import Ids, route, turns
+from relaxmpi.parallel.directory import route, turns
 from relaxmpi.parallel.layout import narrow
 from relaxmpi.parallel.lists import Share
 from relaxmpi.parallel.orders import inverse, neighbor_lists

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.parallel.orders import Orders
 from relaxmpi.vector.keyed import keyed_bits
 from relaxmpi.vector.native import native
 
-Ids = NDArray[np.int64]
 LATTICE_TREES = ("hcomb", "vcomb", "stair", "antistair", "spiral")
 
 

@@ -9,12 +9,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 
-Ids = NDArray[np.int64]
 _TILE_EDGE = {1: 65536, 2: 256, 3: 32}
 _MAX_DIRECTIONS = 16  # a node's ports, earlier and later, are the bits of one word
 _MAX_COLORS = 16

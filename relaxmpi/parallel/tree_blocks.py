@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.parallel.blocks import BlockLayout, BlockWiring, Box
-from relaxmpi.parallel.layout import Cut, Ids, Phase
+from relaxmpi.parallel.layout import Cut, Phase
 from relaxmpi.parallel.spanning import parent_steps, tree_root
 from relaxmpi.parallel.tiles import even_cuts, interval_of
 

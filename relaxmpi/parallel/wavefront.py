@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.sources import Piece, block_ids, block_shape
-from relaxmpi.parallel.layout import Ids, Layout
+from relaxmpi.parallel.layout import Layout
 from relaxmpi.parallel.lists import ListLayout, Share
 from relaxmpi.parallel.orders import Orders, inverse
 from relaxmpi.parallel.pieces import gather

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
@@ -22,7 +22,7 @@ from relaxmpi.model.tables import Hyperedges
 from relaxmpi.parallel.deal import linked_graph
 from relaxmpi.parallel.partition import block_cuts, block_owner, checked_partition, owners
 from relaxmpi.parallel.tiles import Tiling
-from relaxmpi.report.views import DRAWN_NODES, MAX_EDGES, Ids, at_a_cut, field_view, nearby, within
+from relaxmpi.report.views import DRAWN_NODES, MAX_EDGES, at_a_cut, field_view, nearby, within
 
 FOLDER = "sample"
 _FILE = "sample.json"

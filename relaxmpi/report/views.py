@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.parallel.orders import orders_of
 
-Ids = NDArray[np.int64]
 SIDE = 768  # the most pixels along a picture
 DRAWN_NODES = 400
 MAX_EDGES = 1 << 23  # of a graph that one rank searches for a part to draw

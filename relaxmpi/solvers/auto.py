@@ -11,6 +11,7 @@ import numpy as np
 
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
@@ -23,7 +24,7 @@ from relaxmpi.solvers.bounding import Bounding, relative_gap
 from relaxmpi.solvers.deciding import ELIMINATED_NODES, Decision, decide
 from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
 from relaxmpi.solvers.expansion import expand, tables_favor_agreement
-from relaxmpi.solvers.network import Ids, Network
+from relaxmpi.solvers.network import Network
 from relaxmpi.solvers.plan import Plan, carry_out
 from relaxmpi.solvers.polishing import polish
 from relaxmpi.solvers.probabilities import probability_rule, solve_probabilities

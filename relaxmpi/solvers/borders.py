@@ -15,14 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.engine.run import Run
-from relaxmpi.model.graph import Graph, node_ids
+from relaxmpi.model.graph import Graph, Ids, node_ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Piece
 from relaxmpi.parallel.pieces import fetch
 from relaxmpi.vector.keyed import keyed_bits
 
-Ids = NDArray[np.int64]
 Rows = NDArray[Any]
 _MOST_PAIRS, _MOST_ENTRIES = 1 << 16, 1 << 20  # in a sample; entries are pairs times labels
 _ENOUGH_PAIRS, _FAINT = 100, 0.05  # fewer pairs two steps apart, or a fainter likeness, tell nothing

@@ -16,7 +16,7 @@ from relaxmpi.engine.bindings import RuleInputs
 from relaxmpi.engine.run import Run
 from relaxmpi.model import checks
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import node_ids
+from relaxmpi.model.graph import Ids, node_ids
 from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Source, block_ids
@@ -25,7 +25,6 @@ from relaxmpi.rules.control import Control
 from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.schemes import Scheme
 
-Ids = NDArray[np.int64]
 _FIELDS = ("source", "label", "threshold", "edge", "bias")
 _RANGES = {"correlation": (-1.0, 1.0), "ratio": (0.0, math.inf), "conditional": (0.0, 1.0)}
 _BYTES = 16  # of a trigger's number and its value

@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 
 from relaxmpi.model import checks
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph, node_ids
+from relaxmpi.model.graph import Graph, Ids, node_ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.parameters import check_number
 from relaxmpi.model.sources import ArraySource, Source
 from relaxmpi.parallel.world import World, world_of
 
-Ids = NDArray[np.int64]
 Table = NDArray[np.float64]
 # For each kind of estimate, the kind of compatibility that it gives.
 KINDS = {"correlation": "correlation", "information": "correlation", "conditional": "conditional", "ratio": "ratio"}

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.parallel.orders import orders_of
 from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
 from relaxmpi.solvers.local_search import Tabu, stream
-from relaxmpi.solvers.network import Ids, Network
+from relaxmpi.solvers.network import Network
 from relaxmpi.solvers.propagation import KEPT, possible_labels, relax
 from relaxmpi.solvers.search import FOUND, PAUSED, Search
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.parallel.orders import Orders
-from relaxmpi.solvers.network import NODE, Ids, Network, Reals
+from relaxmpi.solvers.network import NODE, Network, Reals
 
 TABLE_CAP = 1 << 25  # entries of the largest table; all tables together may have `_TABLES` times as many
 _TABLES = 8

@@ -9,9 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from relaxmpi.model.checks import COSTS, value_range
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.solvers.cuts import HEAD, SISTER, Ints, sink_side
-from relaxmpi.solvers.network import FACTOR, OTHER, STRIDE, Ids, Network, Reals
+from relaxmpi.solvers.network import FACTOR, OTHER, STRIDE, Network, Reals
 from relaxmpi.vector.native import native
 
 _SAMPLED_TABLES = 1024

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from relaxmpi.engine.passes import Survey
 from relaxmpi.engine.run import Run
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.sources import block_ids, block_shape
 from relaxmpi.parallel.deal import linked_graph
 from relaxmpi.parallel.spanning import leader
 from relaxmpi.rules.processor import Node
-from relaxmpi.solvers.network import Ids, Reals
+from relaxmpi.solvers.network import Reals
 from relaxmpi.solvers.stages import count_links
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import FLOAT64, Value

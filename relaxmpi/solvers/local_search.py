@@ -11,6 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.solvers.network import (
     FACTOR,
     NODE,
@@ -18,7 +19,6 @@ from relaxmpi.solvers.network import (
     OTHER,
     OTHER_STRIDE,
     STRIDE,
-    Ids,
     Network,
     Reals,
     Tables,

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.solvers.fusion import gaining
 from relaxmpi.solvers.local_search import Stream, uniform
-from relaxmpi.solvers.network import FACTOR, NODE, STRIDE, Ids, Network, Reals, Tables, cost_at, row_start
+from relaxmpi.solvers.network import FACTOR, NODE, STRIDE, Network, Reals, Tables, cost_at, row_start
 from relaxmpi.vector.native import native
 
 _ORDER, _STATUS, _UP, _PARENT, _PARENT_STRIDE = range(5)  # rows of `forest`

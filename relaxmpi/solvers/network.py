@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from relaxmpi.model import checks
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.deal import linked_graph
 from relaxmpi.vector.native import native
 
-Ids = NDArray[np.int64]
 Reals = NDArray[np.float64]
 Tables = Any  # inside a native loop: (entries, weights, firsts, members, starts, ports)
 NODE, STRIDE, FACTOR, OFFSET, OTHER, OTHER_STRIDE = range(6)  # the columns of `ports`; `members` has the first two

@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from relaxmpi.model.graph import Ids
 from relaxmpi.solvers.local_search import anneal_serially, stream
 from relaxmpi.solvers.moves import fused, tree_moves
-from relaxmpi.solvers.network import Ids, Network, Reals
+from relaxmpi.solvers.network import Network, Reals
 
 # First and last temperatures, in margins, tried in turn.
 _HEATS = ((1.0, 1 / 12), (0.5, 1 / 12), (3.0, 1 / 30), (0.7, 1 / 300), (10.0, 1 / 12))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.solvers.network import FACTOR, NODE, OFFSET, STRIDE, Ids, Network, Reals, Tables
+from relaxmpi.model.graph import Ids
+from relaxmpi.solvers.network import FACTOR, NODE, OFFSET, STRIDE, Network, Reals, Tables
 from relaxmpi.vector.native import native
 
 Stamps = NDArray[np.int32]  # per node and label: the round that removed it

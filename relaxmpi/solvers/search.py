@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.solvers.network import FACTOR, NODE, OFFSET, Ids, Network, Reals, Tables
+from relaxmpi.model.graph import Ids
+from relaxmpi.solvers.network import FACTOR, NODE, OFFSET, Network, Reals, Tables
 from relaxmpi.solvers.propagation import KEPT, Stamps, is_supported, stamps_of
 from relaxmpi.vector.native import native
 

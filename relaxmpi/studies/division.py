@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.blocks import BlockLayout
 from relaxmpi.parallel.deal import lattice_blocks, linked_graph, node_phases, visiting_order
 from relaxmpi.parallel.halo import Transfers
-from relaxmpi.parallel.layout import Ids
 from relaxmpi.parallel.partition import Partition, owners
 from relaxmpi.parallel.tiles import Tiling, interval_of
 

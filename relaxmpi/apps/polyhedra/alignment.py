@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Mask, Points, hull_sides
+from relaxmpi.apps.polyhedra.drawing import Drawing, Mask, Points, hull_sides
 from relaxmpi.apps.polyhedra.shapes import RIGID
 from relaxmpi.apps.polyhedra.walks import walks
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 _WALKS, _SAMPLES = 24, 6  # first guesses for each view; points along each line

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, cross, distances, is_straight
+from relaxmpi.apps.polyhedra.drawing import Drawing, cross, distances, is_straight
+from relaxmpi.model.graph import Ids
 
 TEE, FUSE = 5.0, 3.0  # degrees from a straight line
 _TOUCHING = 0.012  # of the median length of a line

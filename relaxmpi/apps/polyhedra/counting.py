@@ -8,9 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Ids, Mask, groups
+from relaxmpi.apps.polyhedra.drawing import Mask, groups
 from relaxmpi.apps.polyhedra.junctions import Junctions
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.solvers.exact import count_solutions
 from relaxmpi.solvers.network import Network

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from relaxmpi.formats.text import read_text
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
-Ids = NDArray[np.int64]
 Points = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 ROUNDED_STRAIGHT = 0.05  # degrees; coordinates with decimals cannot put a T exactly on its bar

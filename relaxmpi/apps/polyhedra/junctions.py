@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Mask, cross, is_straight
+from relaxmpi.apps.polyhedra.drawing import Drawing, Mask, cross, is_straight
 from relaxmpi.apps.polyhedra.sweep import outline
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.problem import Problem
 
 # A junction's lines run counter-clockwise from the widest gap. An arrow leaves it (o) or enters it (i), with the

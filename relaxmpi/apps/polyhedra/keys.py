@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, cross
+from relaxmpi.apps.polyhedra.drawing import Drawing, cross
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 Polynomial = tuple[int, ...]

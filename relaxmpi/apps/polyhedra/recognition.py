@@ -12,12 +12,13 @@ from relaxmpi.apps.answers import world_in
 from relaxmpi.apps.polyhedra.alignment import Alignment
 from relaxmpi.apps.polyhedra.cleanup import clusters, components, readings
 from relaxmpi.apps.polyhedra.database import MAX_OBJECT_EDGES, MODES, UNKNOWN, Index, load_index
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids
+from relaxmpi.apps.polyhedra.drawing import Drawing
 from relaxmpi.apps.polyhedra.inputs import drawing_of
 from relaxmpi.apps.polyhedra.search import LEAST_EDGES, Part, Search
 from relaxmpi.apps.polyhedra.sharing import on_ranks
 from relaxmpi.apps.polyhedra.verification import Pair, verify
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.model.result import Result
 
 CANDIDATES, THRESHOLD, TOLERANCE = 32, 0.8, 0.025

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Ids, Mask, Points, groups
+from relaxmpi.apps.polyhedra.drawing import Mask, Points, groups
 from relaxmpi.apps.polyhedra.levels import Grey, noise_of, strokes
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 _BORDER_COST = 1.2  # in noise variances for each pixel of border

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points, cross
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points, cross
+from relaxmpi.model.graph import Ids
 
 RIGID = 4  # dimensions: 1, x, y and depth
 _MOST_DIMENSIONS = 12

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points, groups
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points, groups
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 _LEVELS = 10  # of the skip list

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.drawing import Ids
 from relaxmpi.apps.polyhedra.keys import Hashes
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 Counts = NDArray[np.int32]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from relaxmpi.apps.correspondence import match_graph
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids, Points
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points
 from relaxmpi.apps.polyhedra.keys import LOOSE_END, end_codes
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.result import Result
 from relaxmpi.solvers.stages import with_arrays
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Ids
+from relaxmpi.apps.polyhedra.drawing import Drawing
 from relaxmpi.apps.polyhedra.keys import LOOSE_END, end_codes
+from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
 
 _TAIL, _NEXT, _DEGREE, _CODE = range(4)

@@ -21,6 +21,7 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.model.sheets import from_cell, write_csv
 from relaxmpi.model.sources import Piece, whole
 from relaxmpi.model.storage import Ranks, content_digest, is_identifiable, read_array, read_json, write_json
+from relaxmpi.vector.versions import installed_versions
 
 SUMMARY_FILE = "summary.json"
 _SCALARS = ("rule", "ranks", "rounds", "stop_reason", "energy", "lower_bound", "verdict", "conversion")
@@ -96,15 +97,12 @@ class Result:
         return {n: {k for k in row if row[k]} if sets else row for n, row in zip(nodes, rows, strict=True)}
 
     def summary(self) -> dict[str, Any]:
-        from importlib.metadata import version
-
-        versions = {name: version(name) for name in ("relaxmpi", "numpy", "llvmlite", "numba", "mpi4py")}
         return {
             **{name: getattr(self, name) for name in _SCALARS},
             **self.details,
             "options": self.options,
             "measurements": self.measurements,
-            "versions": {"python": platform.python_version(), **versions},
+            "versions": {"python": platform.python_version(), **installed_versions()},
         }
 
     def save(self, path: str | PathLike[str], *, state: bool = True, force: bool = False) -> None:

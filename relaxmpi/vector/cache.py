@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -93,7 +92,7 @@ def _in_libc(process: ctypes.CDLL, name: str) -> bool:
     return hasattr(process, name) and not name.lstrip("_").startswith(("Py", "numba", "NRT"))
 
 
-def _read(path: Path) -> bytes | None:
+def read_entry(path: Path) -> bytes | None:
     with suppress(OSError):
         stored = path.read_bytes()
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -102,7 +101,9 @@ def _read(path: Path) -> bytes | None:
     return None
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_entry(path: Path, content: bytes) -> None:
+    import tempfile
+
     with suppress(OSError):  # a read-only or full cache only costs a compile next time
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -120,10 +121,10 @@ def load(identity: str, build: Callable[[], tuple[str, str]]) -> Entry:
     symbol = "kernel_" + hashlib.sha256(described.encode()).hexdigest()[:40]
     if symbol not in _loaded:
         path = cache_folder() / f"{symbol}.o"
-        content = _read(path)
+        content = read_entry(path)
         if content is None:
             content = _compile(*build(), symbol)
-            _write(path, content)
+            write_entry(path, content)
         _linker().add_object_file(llvm.ObjectFileRef.from_data(content))
         _linker().finalize_object()
         _loaded[symbol] = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(_linker().get_function_address(symbol))

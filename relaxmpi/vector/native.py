@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import struct
 import types
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relaxmpi.vector import cache
+from relaxmpi.vector.versions import installed_versions
 
-_Kind = tuple[str, int]  # dtype and number of dimensions; 0 for a scalar
+_Kind = tuple[np.dtype[Any], int]  # 0 dimensions for a scalar
+_WHOLE, _REAL = (np.dtype(np.int64), 0), (np.dtype(np.float64), 0)
+# An array is passed as its own address, as asking NumPy for that of its data takes longer than a short call.
+# A PyArrayObject starts with the object's head, then `data`, `nd` and `dimensions`, in words of 8 bytes.
+_DATA = object.__basicsize__ // 8
+_DIMENSIONS = _DATA + 2
 
 
-@lru_cache
-def _name_of(dtype: np.dtype[Any]) -> str:
-    """NumPy works it out anew each time, which takes longer than a short call."""
-    return dtype.name
+def prefetch(array: NDArray[Any], row: int) -> None:
+    """In a native function, starts to fetch a row that will be needed soon. It may lie outside the array."""
 
 
 class native:
@@ -34,27 +37,31 @@ class native:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._entries: dict[tuple[_Kind, ...], cache.Entry] = {}
+        self._returns = _REAL if function.__annotations__.get("return") == "float" else _WHOLE
+        self._entries: dict[tuple[_Kind, ...], tuple[cache.Entry, struct.Struct]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        returned = np.zeros(1, np.float64 if self.function.__annotations__.get("return") == "float" else np.int64)
+        returned = np.zeros(1, self._returns[0])
         kinds, slots = [], []
         for value in (*arguments, returned):
             if isinstance(value, np.ndarray):
-                if not value.flags.c_contiguous:
+                if not (value.flags.c_contiguous and value.ndim):
                     raise ValueError(f"{self.function.__name__} needs contiguous arrays")
-                kinds.append((_name_of(value.dtype), value.ndim))
-                slots.append(struct.pack(f"Q{value.ndim}q", value.ctypes.data, *value.shape))
+                kinds.append((value.dtype, value.ndim))
+                slots.append(id(value))
             else:
-                real = isinstance(value, float | np.floating)
-                kinds.append(("float64" if real else "int64", 0))
-                slots.append(struct.pack("d" if real else "q", value))
-        key = tuple(kinds)
-        if key not in self._entries:
-            identity = "\n".join([self._identity, _source_hash(native), version("numba"), repr(key)])
-            self._entries[key] = cache.load(identity, lambda: self._build(key))
-        self._entries[key](b"".join(slots))
-        return returned[0].item()
+                kinds.append(_REAL if isinstance(value, (float, np.floating)) else _WHOLE)
+                slots.append(value)
+        entry, layout = self._entries.get(key := tuple(kinds)) or self._load(key)
+        entry(layout.pack(*slots))
+        return returned.item()
+
+    def _load(self, kinds: tuple[_Kind, ...]) -> tuple[cache.Entry, struct.Struct]:
+        named = [(dtype.name, ndim) for dtype, ndim in kinds]
+        identity = "\n".join([self._identity, _source_hash(__file__), installed_versions()["numba"], repr(named)])
+        layout = struct.Struct("".join("d" if kind == _REAL else "q" for kind in kinds))
+        self._entries[kinds] = cache.load(identity, lambda: self._build(named)), layout
+        return self._entries[kinds]
 
     def _globals_used(self) -> dict[str, Any]:
         scope = self.function.__globals__
@@ -62,46 +69,75 @@ class native:
 
     @cached_property
     def _identity(self) -> str:
-        parts = [self.function.__qualname__, _source_hash(self.function)]
+        parts = [self.function.__qualname__, _source_hash(self.function.__code__.co_filename)]
         for name, value in self._globals_used().items():
-            if not isinstance(value, types.ModuleType):
+            if not (isinstance(value, types.ModuleType) or value is prefetch):
                 parts.append(f"{name}={value._identity if isinstance(value, native) else value!r}")
         return "\n".join(parts)
 
     @cached_property
     def _jitted(self) -> Any:
-        import numba
+        from numba.extending import register_jitable
 
-        used = {name: item._jitted if isinstance(item, native) else item for name, item in self._globals_used().items()}
+        used = {
+            name: item._jitted if isinstance(item, native) else _intrinsics()["prefetch"] if item is prefetch else item
+            for name, item in self._globals_used().items()
+        }
         function = types.FunctionType(self.function.__code__, used, self.function.__name__)
-        return numba.njit(function, error_model="numpy", forceinline=True)  # inlining folds reference counts away
+        # Inlining folds reference counts away.
+        options = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True, "no_rewrites": True}
+        return register_jitable(**options)(function)
 
-    def _build(self, kinds: tuple[_Kind, ...]) -> tuple[str, str]:
+    def _build(self, kinds: list[tuple[str, int]]) -> tuple[str, str]:
         import numba
-        from numba.extending import intrinsic
 
-        @intrinsic  # type: ignore[untyped-decorator]
-        def pointer(_: Any, address: Any) -> Any:
-            def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-                return builder.inttoptr(operands[0], context.get_value_type(numba.types.voidptr))
-
-            return numba.types.voidptr(address), emit
-
-        slot, operands = 0, []
-        for dtype, ndim in kinds:
-            shape = "".join(f"slots[{slot + 1 + axis}], " for axis in range(ndim))
-            array = f"carray(pointer(slots[{slot}]), ({shape}), np.{'bool_' if dtype == 'bool' else dtype})"
+        operands = []
+        for slot, (dtype, ndim) in enumerate(kinds):
+            shape = "".join(f"word(word(slots[{slot}], {_DIMENSIONS}), {axis}), " for axis in range(ndim))
+            data = f"pointer(word(slots[{slot}], {_DATA}))"
+            array = f"carray({data}, ({shape}), np.{'bool_' if dtype == 'bool' else dtype})"
             operands.append(array if ndim else f"np.int64(slots[{slot}]).view(np.{dtype})")
-            slot += 1 + ndim
         call = f"function({', '.join(operands[:-1])})"
         if self.function.__annotations__.get("return", "None") != "None":
             call = f"{operands[-1]}[0] = {call}"
-        scope = {"np": np, "carray": numba.carray, "pointer": pointer, "function": self._jitted}
+        scope = {"np": np, "carray": numba.carray, "function": self._jitted, **_intrinsics()}
         exec(f"def entry(slots):\n    {call}", scope)
         signature = numba.types.void(numba.types.CPointer(numba.types.int64))
         compiled = numba.cfunc(signature, error_model="numpy")(scope["entry"])
         return compiled.inspect_llvm(), compiled.native_name
 
 
-def _source_hash(item: Any) -> str:
-    return hashlib.sha256(Path(inspect.getfile(item)).read_bytes()).hexdigest()
+@lru_cache
+def _intrinsics() -> dict[str, Any]:
+    from llvmlite import ir
+    from numba import types as kinds
+    from numba.extending import intrinsic
+
+    whole, number, address = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
+
+    def pointer(_: Any, place: Any) -> Any:
+        return kinds.voidptr(place), lambda context, builder, signature, given: builder.inttoptr(given[0], address)
+
+    def word(_: Any, place: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            return builder.load(builder.gep(builder.inttoptr(given[0], whole.as_pointer()), [given[1]]))
+
+        return kinds.int64(kinds.int64, kinds.int64), emit
+
+    def fetch_row(_: Any, array: Any, row: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            rows = context.make_array(array)(context, builder, given[0])
+            offset = builder.mul(given[1], builder.extract_value(rows.strides, 0))
+            kind = ir.FunctionType(ir.VoidType(), [address, number, number, number])
+            hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+            # For reading, into every level of the data cache.
+            builder.call(hint, [builder.gep(builder.bitcast(rows.data, address), [offset]), *map(number, (0, 3, 1))])
+
+        return kinds.void(array, kinds.int64), emit
+
+    return {"pointer": intrinsic(pointer), "word": intrinsic(word), "prefetch": intrinsic(fetch_row)}
+
+
+@lru_cache
+def _source_hash(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()

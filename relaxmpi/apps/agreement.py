@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from relaxmpi.model.errors import InputError
 
-__all__ = ["connected_regions", "misclassification", "rand_index", "variation_of_information"]
 _MOST_MATCHED = 1 << 24  # entries of a confusion matrix
 
 

@@ -29,7 +29,6 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.model.storage import plain, read_json, write_json
 from relaxmpi.model.tables import Potts
 
-__all__ = ["SegmentParameters"]
 Array = NDArray[Any]
 MODELS = ("contrast", *COMPOUND_MODELS)
 _LEAST_NOISE = 1e-3  # of the picture's range

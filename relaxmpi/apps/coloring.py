@@ -14,8 +14,6 @@ from relaxmpi.model.result import Result
 from relaxmpi.model.tables import Potts
 from relaxmpi.solvers.solve import solve
 
-__all__ = ["color", "coloring_problem"]
-
 
 def coloring_problem(graph: Any, colors: int) -> Problem:
     """`graph` is an `rx.Graph`, an `rx.Lattice` or a NetworkX graph."""

@@ -16,7 +16,6 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import whole
 from relaxmpi.vector.keyed import keyed_uniform
 
-__all__ = ["ohta"]
 Planes = NDArray[np.float32]  # (3, rows, columns), or one plane for grey
 MAX_CLASSES = 64
 _LARGEST = 1e12  # squares of larger values would overflow float32

@@ -12,7 +12,6 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 
-__all__ = ["compound_problem"]
 Table = NDArray[np.float64]
 Weights = list[NDArray[np.float32]]  # of the bonds along rows, and of those down columns
 COMPOUND_MODELS = ("plain", "compound", "literal", "constrained")

@@ -16,7 +16,6 @@ from relaxmpi.model.result import Result
 from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import with_arrays
 
-__all__ = ["match_graph"]
 NIL = -1
 
 

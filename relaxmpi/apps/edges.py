@@ -22,7 +22,6 @@ from relaxmpi.model.sources import Source, block_shape
 from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import with_arrays
 
-__all__ = ["edges"]
 NO_EDGE = 8
 _ROUNDS = 20  # the labeling is at its best about here, and then slowly decays
 _ANGLES = np.radians(45 * np.arange(8))  # of the gradient, with x to the right and y down

@@ -21,7 +21,6 @@ from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
 
-__all__ = ["match"]
 MAX_ITEMS = 20_000
 _CANDIDATES = 8  # model items for each scene item
 _ANCHORS, _RIVALS = 4, 3  # an item's neighbours: the nearest that are probably matched, and the very nearest

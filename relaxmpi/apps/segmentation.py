@@ -37,7 +37,6 @@ from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import checked
 from relaxmpi.solvers.trail import joined_measurements
 
-__all__ = ["segment"]
 Array = NDArray[Any]
 
 

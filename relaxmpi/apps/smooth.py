@@ -20,7 +20,6 @@ from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.result import Result
 from relaxmpi.model.storage import read_array
 
-__all__ = ["smooth"]
 _FIELD_OPTIONS = ("kind", "axes", "classes", "nodata", "strength", "guide", "mask", "spacing", "window", "neighbors")
 
 

@@ -18,7 +18,6 @@ from relaxmpi.model.tables import TruncatedLinear
 from relaxmpi.solvers.solve import solve
 from relaxmpi.vector.native import native
 
-__all__ = ["stereo", "stereo_problem"]
 Pixels = NDArray[np.int16]
 WORST_MATCH = 3 * 255
 _LOW_CONTRAST = 192  # squared RGB distance below which two neighbours probably lie on one surface

@@ -24,7 +24,6 @@ from relaxmpi.solvers.acyclic import acyclic
 from relaxmpi.solvers.catalog import find
 from relaxmpi.solvers.solve import solve
 
-__all__ = ["texture", "texture_problem"]
 # Windows overlap, so neighbours repeat each other's evidence and each other's mistakes.
 _DOUBT, _TEMPER = 0.01, 0.125
 _DIAGONAL = 0.999  # acyclic's q: the chance that neighbours agree

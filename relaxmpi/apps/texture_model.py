@@ -18,7 +18,6 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import whole
 from relaxmpi.model.storage import read_array, read_json, replacing_folder, write_json
 
-__all__ = ["TextureModel", "train_texture"]
 Array = NDArray[Any]
 MODEL_FILE = "texture.json"
 _ARRAYS = ("projections", "offsets")

@@ -1,16 +1,15 @@
 """Looking up views of polyhedra, and filtering very large drawings."""
 
 import itertools
-import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 import relaxmpi as rx
+from benchmarks import scenes
+from benchmarks.contest import File, Side, contest, ours
 from benchmarks.harness import Row, best_time, group
+from relaxmpi.apps.polyhedra.database import Index
 
 
 def random_view(seed, faces=24):
@@ -28,7 +27,7 @@ def random_view(seed, faces=24):
 
 def distinct_views(count):
     """No two have the same keys, so none would be merged even if all showed one object."""
-    index, entries = rx.apps.polyhedra.database.Index(), {}
+    index, entries = Index(), {}
     for seed in itertools.count():
         entry = index.entry(f"solid {seed}", "0", random_view(seed))
         entries.setdefault(np.sort(entry.keys[0]).tobytes(), entry)
@@ -59,65 +58,24 @@ def polyhedra_lookup(count=20_000):
     queries, scan = [index.keys(view.drawing) for view in index.views[:: count // 50]], scanner(index)
     assert len(index.views) == count
     assert all(np.array_equal(index.votes(keys), scan(keys)) for keys in queries)
-    ours, theirs = (best_time(lambda way=way: list(map(way, queries))) / len(queries) for way in (index.votes, scan))
-    yield Row(f"lookup among {count:,} distinct views", ours, "a NumPy scan of their stored keys", theirs, faster=20)
+    own, theirs = (best_time(lambda way=way: list(map(way, queries))) / len(queries) for way in (index.votes, scan))
+    yield Row(f"lookup among {count:,} distinct views", own, "a NumPy scan of their stored keys", theirs, faster=20)
 
 
-def rows_of_blocks(junctions):
-    """A square of rows, in which each block hides a corner of the next."""
-    side = round((junctions / 8) ** 0.5)
-    corners = np.array([(4, 0), (6, 2), (6, 6), (2, 6), (0, 4), (4, 4), (1, 0), (0, 3)])
-    lines = np.array([(5, 0), (5, 2), (5, 4), (0, 1), (3, 4), (6, 0), (4, 7), (1, 14), (14, 2), (2, 15), (15, 3)])
-    points = (corners + np.arange(side)[:, None, None] * [5, 3]).reshape(-1, 2)
-    edges = (lines + 8 * np.arange(side)[:, None, None]).reshape(-1, 2)
-    points[6] = 0, 0  # the first block is whole, and the last hides nothing
-    edges[edges == 7] = 6
-    edges = np.concatenate([edges[:-4], 8 * side - 8 + np.array([(1, 2), (2, 3)])])
-    row = rx.apps.Drawing(points.astype(float), edges).with_edges(edges)
-    rows = np.arange(side)[:, None, None]
-    points, edges = row.points + rows * [0, 12], row.edges + rows * len(row.points)
-    return rx.apps.Drawing(points.reshape(-1, 2), edges.reshape(-1, 2))
-
-
-def seconds_to_filter(junctions):
-    drawing = rows_of_blocks(junctions)
-    return best_time(lambda: rx.apps.lines(rx.apps.Drawing(drawing.points, drawing.edges), count=False), 1)
-
-
-def small_and_large():
-    return [seconds_to_filter(junctions) for junctions in (1000, 100_000, 1_000_000)][1:]
+def _filtered(drawing, **options):
+    """From a new drawing, which has derived nothing yet."""
+    return rx.apps.lines(rx.apps.Drawing(drawing.points, drawing.edges), count=False, **options)
 
 
 @group
-def polyhedra_lines():
-    """`rx.apps.lines(count=False)` on rows of overlapping blocks: the checks, the network, and filtering to the end."""
-    from relaxmpi.parallel.launch import call_on_ranks
+def app_lines():
+    """Rows of overlapping blocks, without the count. Both leave the same entries. Only ours checks the drawing."""
+    from benchmarks.peers.lines import lines
 
-    for ranks in (1, 2):
-        small, large = call_on_ranks(ranks, small_and_large)
-        work = f"filtering 1,000,000 junctions on {ranks} rank{'s' * (ranks > 1)}"
-        yield Row(work, large, "ten times 100,000 junctions", 10 * small, within=1.5)
-
-
-@group
-def polyhedra_command():
-    """`relaxmpi lines -n 2` from JSON to the run folder, with the count and the pictures."""
-    seconds = []
-    with tempfile.TemporaryDirectory() as name:
-        for junctions in (1000, 100_000, 1_000_000):
-            rows_of_blocks(junctions).save(path := Path(name, "rows.json"))
-            line = [
-                sys.executable,
-                "-m",
-                "relaxmpi",
-                "lines",
-                path,
-                "--boundary",
-                "-n",
-                "2",
-                "--out",
-                f"{name}/{junctions}",
-            ]
-            seconds.append(best_time(lambda line=line: subprocess.run(line, check=True, capture_output=True), 1))
-            assert json.loads(Path(name, str(junctions), "summary.json").read_text())["solutions"] == 1
-    yield Row("`relaxmpi lines`, 1,000,000 junctions", seconds[2], "ten times 100,000", 10 * seconds[1], within=1.5)
+    for junctions in (200, 500_000):
+        drawing = scenes.rows_of_blocks(junctions)
+        file = File("drawing.json", drawing.save)
+        own = ours(partial(_filtered, drawing), ["lines", file, "--no-count"])
+        peer = Side("filtering in NumPy", partial(lines, drawing.points, drawing.edges), ["lines", file])
+        yield from contest(f"{junctions:,} junctions", own, peer)
+        assert np.array_equal(np.packbits(own.answer.state, 1, "little")[:, 0], peer.answer[0])

@@ -1,26 +1,21 @@
 """The two segmentation systems."""
 
-import subprocess
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 
 import relaxmpi as rx
+from benchmarks import scenes
+from benchmarks.contest import File, Side, contest, errors, ours
 from benchmarks.harness import DATA, Row, best_time, grid_cut, group
 from relaxmpi.apps.texture import ROUNDS
 from relaxmpi.parallel.launch import call_on_ranks
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 PHOTO = DATA / "bsds500" / "113044.jpg"
-
-
-def command_time(*arguments):
-    with tempfile.TemporaryDirectory() as folder:
-        line = [sys.executable, "-m", "relaxmpi", *map(str, arguments), "--out", folder, "--force", "--quiet"]
-        return best_time(lambda: subprocess.run(line, check=True, capture_output=True), 2)
 
 
 def large_mosaic():
@@ -42,7 +37,7 @@ def acyclic():
     def posed():
         return rx.Problem.from_probabilities(rx.Lattice(truth.shape), initial, rx.Potts())
 
-    errors = [(step.labels != truth).mean() for step in rx.steps(posed(), rule)]
+    wrong = [(step.labels != truth).mean() for step in rx.steps(posed(), rule)]
     cut = grid_cut(rx.Problem.from_costs(rx.Lattice(truth.shape), np.rint(-100 * np.log(initial)), rx.Potts(250)))()
     cut.set_labeling(initial.argmax(axis=2).astype(np.int32))
     seconds, theirs, energies = [], [], []
@@ -51,40 +46,59 @@ def acyclic():
         theirs.append((cut.get_labeling().reshape(truth.shape) != truth).mean())
         energies.append(cut.compute_energy())
     peer = f"bkgco, {len(seconds)} moves, {theirs[-1]:.2%} wrong"
-    for rounds, whose in ((ROUNDS, "as in `texture`"), (len(errors), "the rule's own")):
-        ours = best_time(lambda rounds=rounds: rx.solve(posed(), rule, max_rounds=rounds), 1)
-        work = f"`acyclic`, 2048 x 2048, 5 textures, {rounds} rounds ({whose}), {errors[rounds - 1]:.2%} wrong"
-        yield Row(work, ours, peer, sum(seconds), faster=3)
-    goal = 1.1 * max(errors[-1], theirs[-1])
-    rounds, moves = (1 + int(np.argmax(np.array(each) <= goal)) for each in (errors, theirs))
-    ours = best_time(lambda: rx.solve(posed(), rule, max_rounds=rounds), 1)
-    yield Row(f"the same, to {goal:.2%} wrong: round {rounds}", ours, f"bkgco, {moves} moves", sum(seconds[:moves]))
+    for rounds, whose in ((ROUNDS, "as in `texture`"), (len(wrong), "the rule's own")):
+        own = best_time(lambda rounds=rounds: rx.solve(posed(), rule, max_rounds=rounds), 1)
+        work = f"`acyclic`, 2048 x 2048, 5 textures, {rounds} rounds ({whose}), {wrong[rounds - 1]:.2%} wrong"
+        yield Row(work, own, peer, sum(seconds), faster=3)
+    goal = 1.1 * max(wrong[-1], theirs[-1])
+    rounds, moves = (1 + int(np.argmax(np.array(each) <= goal)) for each in (wrong, theirs))
+    own = best_time(lambda: rx.solve(posed(), rule, max_rounds=rounds), 1)
+    yield Row(f"the same, to {goal:.2%} wrong: round {rounds}", own, f"bkgco, {moves} moves", sum(seconds[:moves]))
 
 
 @group
-def texture():
-    """The whole command on that mosaic: training, features, classifier, rounds and pictures."""
-    with tempfile.TemporaryDirectory() as folder:
-        files = Path(folder, "mosaic.png"), Path(folder, "marks.png")
-        for path, pixels in zip(files, large_mosaic(), strict=False):
-            iio.imwrite(path, pixels)
-        one, two = (command_time("texture", files[0], "--train", files[1], "-n", ranks) for ranks in (1, 2))
-    yield Row("`relaxmpi texture`, 2048 x 2048, 2 ranks", two, "1 rank", one)
+def app_texture():
+    """Four synthetic textures, from the picture and its marks: training, features, classifier and relaxation."""
+    from benchmarks.peers.texture import texture
+
+    for side in (256, 1400):
+        image, marks, truth = scenes.woven((side, side))
+        files = File("image.png", image), File("marks.png", marks)
+        own = ours(partial(rx.apps.texture, image, marks), ["texture", files[0], "--train", files[1]])
+        peer = Side("scikit-image, scikit-learn and bkgco", partial(texture, image, marks), ["texture", *files])
+        yield from contest(f"{side} x {side}", own, peer)
+        yield errors(own, peer, lambda labels, truth=truth: 100 * (labels != truth).mean())
 
 
 @group
-def segment():
-    """The slowest of six BSDS500 photographs with 5 classes. felzenszwalb is another method, with no classes."""
+def app_segment():
+    """Five classes in two of scikit-image's photographs, and in coloured blobs, on which graph cuts have little to do.
+
+    felzenszwalb is another method, which finds regions and no classes.
+    """
+    from skimage import data
     from skimage.segmentation import felzenszwalb
 
-    photos = [iio.imread(path) for path in sorted(PHOTO.parent.glob("*.jpg"))] or [iio.imread(PHOTO)]
-    for model in ("contrast", "plain", "constrained"):
-        chosen = photos if model == "contrast" else photos[:1]
-        ours = max(best_time(lambda p=photo, model=model: rx.apps.segment(p, 5, model=model), 2) for photo in chosen)
-        yield Row(f"`rx.apps.segment`, {model}", ours, "2 s", 2, within=1 if model == "contrast" else None)
-    theirs = best_time(lambda: felzenszwalb(photos[0], scale=300, sigma=0.8, min_size=200))
-    yield Row("`rx.apps.segment`", best_time(lambda: rx.apps.segment(photos[0], 5)), "felzenszwalb", theirs)
-    yield Row("`relaxmpi segment`, with start-up", command_time("segment", PHOTO, "--classes", 5), "2 s", 2)
+    from benchmarks.peers.segment import segment
+
+    images = {"a cat": data.chelsea()[::2, ::2], "a retina": data.retina(), "blobs": scenes.painted((750, 1000), 5)[0]}
+    for name, image in images.items():
+        file = File("image.png", image)
+        own = ours(partial(rx.apps.segment, image, 5), ["segment", file, "--classes", 5])
+        peer = Side("SciPy's k-means, Gaussians and bkgco", partial(segment, image, 5), ["segment", file, 5])
+        yield from (rows := list(contest(f"{name}, {image.shape[0]} x {image.shape[1]}", own, peer)))
+        theirs = best_time(partial(felzenszwalb, image, scale=300, sigma=0.8, min_size=200), 1)
+        yield Row("the call", rows[0].own, "felzenszwalb", theirs)
+
+
+@group
+def segment_models():
+    """The annealed models on a BSDS500 photograph with 5 classes. No other program has them."""
+    photo = iio.imread(PHOTO)
+    usual = best_time(partial(rx.apps.segment, photo, 5))
+    for model in ("plain", "constrained"):
+        own = best_time(partial(rx.apps.segment, photo, 5, model=model), 2)
+        yield Row(f"`segment`, the {model} model", own, "the default model", usual)
 
 
 def time_and_memory(side):
@@ -106,5 +120,5 @@ def time_and_memory(side):
 def segment_growth():
     """A photograph enlarged to 2 and to 16 megapixels, with 5 classes."""
     small, large = (call_on_ranks(1, time_and_memory, side) for side in (1414, 4000))
-    for what, unit, ours, theirs in zip(("time", "memory"), ("s", "MB"), large, small, strict=True):
-        yield Row(f"`segment`, {what} per megapixel at 16", ours, "at 2", theirs, within=1.3, unit=unit)
+    for what, unit, own, theirs in zip(("time", "memory"), ("s", "MB"), large, small, strict=True):
+        yield Row(f"`segment`, {what} per megapixel at 16", own, "at 2", theirs, within=1.3, unit=unit)

@@ -32,7 +32,12 @@ def _pairs(padded):
 def _initial(padded, contrast):
     east, southeast, south, southwest = (ahead - behind for ahead, behind in _pairs(padded))
     sums = np.array(
-        [east + southeast - southwest, east + southeast + south, southeast + south + southwest, south + southwest - east]
+        [
+            east + southeast - southwest,
+            east + southeast + south,
+            southeast + south + southwest,
+            south + southwest - east,
+        ]
     )
     squares = np.einsum("kcyx,kcyx->kyx", sums, sums) / np.float32(27 * contrast**2)
     rising = np.einsum("c,kcyx->kyx", np.float32([0.2126, 0.7152, 0.0722]), sums) >= 0

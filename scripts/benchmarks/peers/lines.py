@@ -9,7 +9,7 @@ _CATALOGUE = ("oi io +o i+ -i o-", "o+i +-+ -+-", "+++ --- -io o-i io-", "i+o i-
 
 
 def _tables():
-    """By 3 kind + place of a line: the marks that a set of entries gives it, and the entries that fit a set of marks."""
+    """By 3 kind + place of a line: the marks that a set of entries gives it, and the entries that fit its marks."""
     gives, fits = np.zeros((12, 64), np.uint8), np.zeros((12, 16), np.uint8)
     for kind, entries in enumerate(_CATALOGUE):
         for number, entry in enumerate(entries.split()):

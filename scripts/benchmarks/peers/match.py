@@ -1,5 +1,5 @@
-"""Matching points by the method of `match`, in NumPy and SciPy: pairs of near points propose poses, the best is grown
-outward and refitted, and mutual nearest points match. It stops at the first pose that explains half the model.
+"""Matching points by the method of `match`, in NumPy and SciPy: pairs of near points propose poses, the first that
+explains half the model is taken, and so many rounds of the sum rule choose among eight candidates for each point.
 """
 
 import sys
@@ -26,29 +26,53 @@ def _grown(model, scene, tree, order, pose, reach):
         count *= 2
 
 
-def match(model, scene):
-    model, scene = (np.ascontiguousarray(points).view(complex)[:, 0] for points in (model, scene))
-    tree, labels = KDTree(_plane(scene)), np.full(len(scene), -1)
-    gaps, near = tree.query(_plane(scene), range(2, 14))
+def _placed(model, scene, tree, gaps, near):
+    """The model in the scene's frame."""
     spans, reach = scene[near] - scene[:, None], 0.5 * np.median(gaps[:, 0])
     for base in np.random.default_rng(0).permutation(len(model)):
         order = np.argsort(abs(model - model[base]))
-        scales = (spans / (model[order[5]] - model[base])).reshape(-1)
-        origins, hits = scene.repeat(near.shape[1]), np.zeros(len(scales))
-        for tried, other in enumerate(order[[1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12]]):
-            placed = _plane(origins + scales * (model[other] - model[base]))
-            hits += tree.query(placed, distance_upper_bound=reach)[0] < np.inf
+        arms = model[order[1:13]] - model[base]
+        scales, origins, hits = (spans / arms[2]).reshape(-1), scene.repeat(near.shape[1]), np.zeros(near.size)
+        for tried, arm in enumerate(np.delete(arms, 2)):
+            misses = tree.query(_plane(origins + scales * arm), distance_upper_bound=reach)[0]
+            hits += misses < 0.1 * abs(scales * arms[5])
             scales, origins, hits = (each[hits > tried - 3] for each in (scales, origins, hits))
         for best in np.argsort(-hits)[:4]:
             pose = _grown(model, scene, tree, order, (scales[best], origins[best] - scales[best] * model[base]), reach)
             if pose is not None:
-                placed = _plane(pose[0] * model + pose[1])
-                gaps, found = KDTree(placed).query(_plane(scene))
-                return np.where((gaps < reach) & (tree.query(placed)[1][found] == np.arange(len(scene))), found, -1)
+                return pose[0] * model + pose[1], reach
+    raise ValueError("no pose fits")
+
+
+def _relaxed(shifts, candidates, near, reach, rounds):
+    """Each point's choice among its candidates and NIL, by the sum rule on its five nearest neighbours."""
+    count, heard = len(near), near[:, :5]
+    state = np.column_stack([np.exp(-np.square(abs(shifts) / reach)), np.full(count, 0.1)]).astype(np.float32)
+    x, y = ((part / reach).astype(np.float32) for part in (shifts.real, shifts.imag))
+    apart = np.square(x[:, :, None, None] - x[heard][:, None]) + np.square(y[:, :, None, None] - y[heard][:, None])
+    tables = np.full((count, 9, 5, 9), 0.3, np.float32)
+    tables[:, :8, :, :8] = (candidates[:, :, None, None] != candidates[heard][:, None]) / (1 + 7 / 3 * apart)
+    for _ in range(rounds):
+        state /= state.sum(axis=1, keepdims=True)
+        state *= np.matmul(tables.reshape(count, 9, -1), state.take(heard, axis=0).reshape(count, -1, 1))[..., 0]
+    return state.argmax(axis=1)
+
+
+def match(model, scene, rounds):
+    model, scene = (np.ascontiguousarray(points).view(complex)[:, 0] for points in (model, scene))
+    tree = KDTree(_plane(scene))
+    gaps, near = tree.query(_plane(scene), range(2, 8))
+    placed, reach = _placed(model, scene, tree, gaps, near)
+    candidates = KDTree(_plane(placed)).query(_plane(scene), 8)[1]
+    chosen = _relaxed(scene[:, None] - placed[candidates], candidates, near, reach, rounds)
+    labels = np.column_stack([candidates, np.full(len(scene), -1)])[np.arange(len(scene)), chosen]
+    order = np.argsort(abs(scene - placed[labels]))
+    labels[np.delete(order, np.unique(labels[order], return_index=True)[1])] = -1
     return labels
 
 
 if __name__ == "__main__":
-    labels = match(*(np.loadtxt(path) for path in sys.argv[1:3]))
-    np.save(f"{sys.argv[3]}/labels.npy", labels)
-    np.savetxt(f"{sys.argv[3]}/labels.csv", np.column_stack([np.arange(len(labels)), labels]), "%d", ",")
+    model, scene, rounds, out = sys.argv[1:]
+    np.save(f"{out}/labels.npy", labels := match(np.loadtxt(model), np.loadtxt(scene), int(rounds)))
+    with open(f"{out}/labels.csv", "w") as table:
+        table.writelines(f"{point},{label}\n" for point, label in enumerate(labels.tolist()))

@@ -19,7 +19,9 @@ def _costs(colors, labels, classes):
         own = colors[:, sample][:, labels[sample] == label]
         root = np.linalg.cholesky(np.cov(own) + 0.1 * np.eye(3)).astype(np.float32)
         white = np.linalg.inv(root) @ (colors - own.mean(axis=1, keepdims=True))
-        costs[:, label] = _UNIT * np.minimum(np.einsum("ip,ip->p", white, white) / 2 + np.log(root.diagonal()).sum(), 100)
+        costs[:, label] = _UNIT * np.minimum(
+            np.einsum("ip,ip->p", white, white) / 2 + np.log(root.diagonal()).sum(), 100
+        )
     return costs
 
 

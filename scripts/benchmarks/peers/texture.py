@@ -15,7 +15,7 @@ def texture(image, marks):
     rows = rows / rows[::61].std(axis=0)
     marked = np.flatnonzero(marks)
     model = QuadraticDiscriminantAnalysis(reg_param=1e-3).fit(rows[marked], marks.flat[marked])
-    costs = np.rint(-12.5 * np.log(model.predict_proba(rows) + 0.01)).astype(np.int32)
+    costs = np.rint(-12.5 * np.log(model.predict_proba(rows) + 0.01)).astype(np.int32, order="C")
     cut = GCO.grid(image.shape, costs.shape[1]).set_data_cost(costs)
     cut.set_smooth_cost(250 * (1 - np.eye(costs.shape[1], dtype=np.int32)))
     cut.set_labeling(costs.argmin(axis=1).astype(np.int32)).expansion(1)

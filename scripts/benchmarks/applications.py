@@ -1,0 +1,77 @@
+"""`stereo`, `edges`, `match` and `color`, each on a small and a large input."""
+
+from functools import partial
+
+import numpy as np
+
+import relaxmpi as rx
+from benchmarks import scenes
+from benchmarks.contest import File, Side, contest, errors, ours
+from benchmarks.harness import Row, best_time, group, shuffled_mesh
+
+
+@group
+def app_stereo():
+    """Plates before a wall. The peer starts from the cheapest matches, which is quicker than its own start."""
+    from benchmarks.peers.stereo import stereo
+
+    for shape, count in (((120, 160), 8), ((450, 600), 24)):
+        pair = scenes.stereo_pair(shape, count)[:2]
+        files = File("left.png", pair[0]), File("right.png", pair[1])
+        own = ours(partial(rx.apps.stereo, *pair, count), ["stereo", *files, "--disparities", count])
+        peer = Side("NumPy and bkgco", partial(stereo, *pair, count), ["stereo", *files, count])
+        yield from contest(f"{shape[0]} x {shape[1]}, {count} disparities", own, peer)
+        theirs = own.answer.problem.energy(peer.answer)
+        yield Row("its energy", own.answer.energy, peer.name, theirs, within=1.0005, unit="")
+
+
+@group
+def app_edges():
+    """Coloured blobs. Ours estimates the contrast, and the peer is given it. With one contrast, both find the same.
+
+    Canny is another method, with one pass and no directions.
+    """
+    from skimage.feature import canny
+
+    from benchmarks.peers.edges import edges
+
+    for shape in ((120, 160), (1500, 2000)):
+        file = File("image.png", image := scenes.painted(shape, 5)[0])
+        own = ours(partial(rx.apps.edges, image), ["edges", file])
+        contrast = own.answer.details["contrast"]
+        peer = Side("the same rounds in NumPy", partial(edges, image, contrast), ["edges", file, contrast])
+        rows = list(contest(f"{shape[0]} x {shape[1]}", own, peer))
+        assert (rx.apps.edges(image, contrast=contrast).labels == peer.answer).mean() > 0.999
+        yield from rows
+        theirs = best_time(partial(canny, image.mean(axis=2, dtype=np.float32), 2, contrast / 2, contrast), 2)
+        yield Row("the call", rows[0].ours, "scikit-image's Canny", theirs)
+
+
+@group
+def app_match():
+    """Random points, turned, scaled and jittered, with a tenth replaced by clutter. The peer follows no bend."""
+    from benchmarks.peers.match import match
+
+    for count in (30, 20_000):
+        model, scene, truth = scenes.landmarks(count)
+        words = ["match", File("model.txt", model), File("scene.txt", scene)]
+        own = ours(partial(rx.apps.match, model, scene), words)
+        rounds = own.answer.rounds
+        peer = Side("the same in NumPy and SciPy", partial(match, model, scene, rounds), [*words, rounds])
+        yield from contest(f"{count:,} points", own, peer)
+        yield errors(own, peer, lambda labels, truth=truth: 100 * (labels != truth).mean())
+
+
+@group
+def app_color():
+    """Shuffled Delaunay meshes, each side starting from its own graph in memory. Both give one verdict."""
+    import igraph
+
+    from benchmarks.peers.color import color
+
+    for nodes, colors, name in ((500, 3, "Glucose 4"), (500, 4, "Glucose 4"), (300_000, 6, "igraph's DSATUR")):
+        file = File("mesh.txt", edges := shuffled_mesh(nodes).edges())
+        own = ours(partial(rx.apps.color, rx.Graph(edges), colors), ["color", file, "--colors", colors])
+        peer = Side(name, partial(color, igraph.Graph(nodes, edges.tolist()), colors), ["color", file, colors])
+        yield from contest(f"{nodes:,} nodes, {colors} colours: {own.answer.verdict}", own, peer)
+        assert own.answer.verdict == ("no" if peer.answer is None else "yes")

@@ -9,8 +9,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
+from relaxmpi.cli.options import Option
 from relaxmpi.cli.ranks import restart_on
 
 

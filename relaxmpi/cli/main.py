@@ -10,49 +10,41 @@ from importlib import import_module
 from itertools import pairwise
 from pkgutil import iter_modules
 
-import typer
+import click
 
 from relaxmpi.cli import commands
 from relaxmpi.cli.console import Progress, note_terminal
+from relaxmpi.cli.options import click_parameter
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import launched_ranks
 
 COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 BAD_INPUT = 2
+INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print("relaxmpi", version("relaxmpi"))
-        raise typer.Exit
-
-
-def _overview(
-    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
-) -> None:
-    """Label graphs as a machine of cooperating processors would. Start with: relaxmpi demo"""
+def _command(name: str, *, parsed: bool) -> click.Command:
+    """The list of commands needs none of their options."""
+    function = getattr(import_module(f"relaxmpi.cli.commands.{name}"), name)
+    text = (inspect.getdoc(function) or "").replace("\n\nExample", "\n\n\b\nExample")  # unwrapped, to be pasted
+    parameters = inspect.signature(function, eval_str=True).parameters.values() if parsed else ()
+    options = list(map(click_parameter, parameters))
+    return click.Command(name, callback=function, params=options, help=text, short_help=text.partition("\n")[0])
 
 
-def _listed() -> None:
-    """Stands for a command in the list of them, which needs none of its options."""
-
-
-def application(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-    app.info.context_settings = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
-    app.callback()(_overview)
+def application(arguments: list[str]) -> click.Group:
     named = next((word for word in arguments if not word.startswith("-")), None)
-    for name in [named] if named in COMMANDS else COMMANDS:
-        command = getattr(import_module(f"relaxmpi.cli.commands.{name}"), name)
-        text = (inspect.getdoc(command) or "").replace("\n\nExample", "\n\n\b\nExample")  # unwrapped, to be pasted
-        app.command(name, help=text, short_help=text.partition("\n")[0])(command if name == named else _listed)
-    return app
+    group = click.Group(
+        commands=[_command(name, parsed=name == named) for name in ([named] if named in COMMANDS else COMMANDS)],
+        help="Label graphs as a machine of cooperating processors would. Start with: relaxmpi demo",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    versioned = click.version_option(package_name="relaxmpi", message="%(prog)s %(version)s", help="Show the version.")
+    return versioned(group)
 
 
 def with_optional_values(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out."""
+    """--save-problem may go without its path."""
     return [
         f"{word}=" if word == "--save-problem" and following.startswith("-") else word
         for word, following in pairwise([*arguments, "-"])
@@ -62,11 +54,13 @@ def with_optional_values(arguments: list[str]) -> list[str]:
 def run(arguments: list[str]) -> int:
     try:
         return application(arguments)(arguments, prog_name="relaxmpi", standalone_mode=False) or 0
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # Typer does not export the base class of its usage errors
+    except click.Abort as error:
+        if isinstance(error.__cause__, EOFError):  # which Click takes for Ctrl-D
             raise
+        return INTERRUPTED
+    except click.UsageError as error:
         if launched_ranks() == 1:
-            error.show()  # type: ignore[attr-defined]
+            error.show()
             return BAD_INPUT
         from relaxmpi.parallel.world import world_of
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from typer import Exit
+from click.exceptions import Exit
 
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import launched_ranks

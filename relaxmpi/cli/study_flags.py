@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from relaxmpi.cli.options import Argument, Option
 
 ProblemPath = Annotated[Path, Argument(help="A saved problem, or a .uai or .wcsp file.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The study folder to write.")]

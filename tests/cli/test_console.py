@@ -9,7 +9,6 @@ import sys
 
 import numpy as np
 import pytest
-import typer
 
 import relaxmpi as rx
 from relaxmpi.cli import console, main, parsing
@@ -25,7 +24,7 @@ def test_help_has_an_example_that_parses(name, capsys):
     examples = [shlex.split(line, comments=True) for line in lines]
     assert examples
     for example in examples:
-        parser = typer.main.get_command(main.application([name])).commands[name]
+        parser = main.application([name]).commands[name]
         parser.make_context(name, main.with_optional_values(example[2:]))
 
 
@@ -33,7 +32,7 @@ def test_help_loads_nothing_heavy():
     line = [sys.executable, "-X", "importtime", "-m", "relaxmpi", "--help"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded and not loaded & {"numpy", "mpi4py", "llvmlite", "rich", "matplotlib"}
+    assert "click" in loaded and not loaded & {"numpy", "mpi4py", "llvmlite", "rich", "matplotlib"}
     assert all(f"\n  {name} " in done.stdout for name in main.COMMANDS)
 
 

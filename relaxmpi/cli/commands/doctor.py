@@ -6,8 +6,7 @@ import itertools
 from json import dumps
 from typing import Annotated, Any
 
-from typer import Option
-
+from relaxmpi.cli.options import Option
 from relaxmpi.cli.ranks import on_ranks
 from relaxmpi.parallel.failure import under_launcher
 

@@ -7,8 +7,7 @@ from json import dumps
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
+from relaxmpi.cli.options import Option
 from relaxmpi.cli.ranks import on_ranks
 from relaxmpi.model.errors import InputError
 

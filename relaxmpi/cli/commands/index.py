@@ -7,7 +7,7 @@ from json import dumps
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from relaxmpi.cli.options import Argument, Option
 
 
 def index(

@@ -5,10 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from relaxmpi.cli.flags import solving_command
 from relaxmpi.cli.inputs import protect_inputs
+from relaxmpi.cli.options import Argument, Option
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from relaxmpi.cli.options import Argument, Option
 
 
 def report(

@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
+from relaxmpi.cli.options import Argument, Option
 from relaxmpi.cli.ranks import on_ranks
 
 

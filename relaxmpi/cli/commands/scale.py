@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from relaxmpi.cli import study_flags as flags
+from relaxmpi.cli.options import Argument, Option
 from relaxmpi.model.errors import InputError
 from relaxmpi.parallel.failure import under_launcher
 

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from relaxmpi.cli.flags import solving_command
 from relaxmpi.cli.inputs import protect_inputs
+from relaxmpi.cli.options import Argument, Option
 from relaxmpi.model.errors import InputError
 
 if TYPE_CHECKING:

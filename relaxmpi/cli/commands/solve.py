@@ -5,9 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
-
 from relaxmpi.cli.flags import solving_command
+from relaxmpi.cli.options import Argument
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from relaxmpi.cli import study_flags as flags
+from relaxmpi.cli.options import Argument, Option
 from relaxmpi.cli.ranks import on_ranks
 
 

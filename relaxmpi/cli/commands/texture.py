@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
 from relaxmpi.cli.flags import solving_command
 from relaxmpi.cli.inputs import protect_inputs
+from relaxmpi.cli.options import Argument, Option
 
 if TYPE_CHECKING:
     from relaxmpi.cli.job import Job

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from typer import Option
-
 from relaxmpi.cli import study_flags as flags
+from relaxmpi.cli.options import Option
 
 
 def vectors(

@@ -32,9 +32,10 @@ from relaxmpi.rules.site import Build, Site
 from relaxmpi.vector.code import Code
 from relaxmpi.vector.kernel import Kernel, aligned_zeros
 from relaxmpi.vector.sets import set_storage
+from relaxmpi.vector.traces import StoredTraces
 
 NodeType = Callable[[Code, Build, Site], Node]
-_traced: dict[Hashable, Kernel] = {}
+_traced: dict[Hashable, Kernel] = StoredTraces()
 _counted: WeakKeyDictionary[Kernel, dict[Hashable, Polynomial]] = WeakKeyDictionary()
 
 
@@ -111,7 +112,7 @@ class Machine:
             return node.records
 
         key = (work, node_type, build, ordered, self.layout.wiring, signature)
-        kernels = _traced if work.reusable else self._kernels
+        kernels = _traced if work.reusable and self.rule.compiled else self._kernels
         if key not in kernels:
             try:
                 kernels[key] = template.trace(body, build, self.layout.wiring, self.arguments, ordered=ordered)

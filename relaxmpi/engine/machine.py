@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.engine import passes, template
+from relaxmpi.engine import passes, prefetch, template
 from relaxmpi.engine.clock import Clock
 from relaxmpi.engine.exchange import Exchange
 from relaxmpi.engine.inputs import Inputs
@@ -55,7 +55,8 @@ class Machine:
         self.spaces = dict.fromkeys(["labels", "state", *(step.writes for step in rule.steps)], "node")
         if rule.messages:
             self.spaces |= {"messages": rule.messages} | ({"member_messages": "member"} if layout.hyperedge_ids else {})
-        self.arguments.update(layout.arguments | {f"param.{name}": value for name, value in rule.params.items()})
+        self.arguments.update(layout.arguments | prefetch.hints(layout))
+        self.arguments.update({f"param.{name}": value for name, value in rule.params.items()})
         self.arguments.update(
             {"visits": layout.everything, "visit_count": 0, "phase": 0, "round": 0, "step": 0, "seed": 0}
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Row
-from relaxmpi.vector.exact import integer_of, rounded
+from relaxmpi.vector.exact import rounded
 from relaxmpi.vector.kernel import Arguments, Kernel
 
 
@@ -34,7 +34,7 @@ class Tally:
     def take(self, name: str) -> int:
         """This rank's value, as an integer, leaving zero behind."""
         array = self.used.pop(name)
-        value = integer_of(array) if name.startswith("sum:") else int(array.max())
+        value = int.from_bytes(array.tobytes(), "little", signed=True)
         array.fill(0)
         return value
 

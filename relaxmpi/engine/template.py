@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from relaxmpi.engine import prefetch
 from relaxmpi.parallel.blocks import BlockWiring
 from relaxmpi.parallel.lists import ListWiring
 from relaxmpi.rules.records import Records
@@ -24,7 +25,6 @@ from relaxmpi.vector.ops import maximum, minimum
 Body = Callable[[Code, Site], Records]
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
 _DENSE_IN_FLIGHT = 6  # a message through a dense table is a longer chain still
-_PREFETCHED_CHUNKS = 4
 _NEARBY_ROWS = 4096  # neighbours in lists are numbered nearby, but met in no order that the processor can foresee
 _PREFETCH_BYTES = 1024
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
@@ -38,7 +38,7 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
     def traced(lanes: Lanes) -> Kernel:
         def kernel(code: Code) -> None:
             if isinstance(wiring, ListWiring):
-                _visit_lists(code, body, lanes, wiring, build.backward, _batched(build, schedule))
+                _ListVisitor(code, body, lanes, wiring, build).visit(schedule)
             elif isinstance(wiring, BlockWiring):
                 getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule)
 
@@ -59,81 +59,86 @@ def _batched(build: Build, schedule: str) -> bool:
     return shares_table and schedule == "lockstep" and build.labels >= batches.LEAST_LABELS
 
 
-def _visit_lists(code: Code, body: Body, lanes: Lanes, wiring: ListWiring, backward: bool, batched: bool) -> None:
-    def node(row: Value) -> None:
-        body(code, _list_site(code, replace(lanes, packed=False), wiring, row)).close()
+class _ListVisitor:
+    """Visits ranges of nodes in adjacency lists."""
 
-    for visit in code.range(0, code["visit_count"]):
-        start, stop = (code["visits"].load(2 * visit + end) for end in (0, 1))
-        if batched:
-            batches.in_batches(code, lanes, start, stop, node)
-        elif lanes.group > 1:
-            _visit_alike(code, body, lanes, start, stop, node)
-        else:
-            for position in code.range(start, stop):
-                node(row := start + stop - 1 - position if backward else position)
-                _prefetch_rows(code, lanes, code.heard, row + _NEARBY_ROWS, lanes.group)
+    def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: ListWiring, build: Build) -> None:
+        self.code, self.body, self.lanes, self.wiring, self.build = code, body, lanes, wiring, build
 
+    def visit(self, schedule: str) -> None:
+        code, lanes = self.code, self.lanes
+        for visit in code.range(0, code["visit_count"]):
+            start, stop = (code["visits"].load(2 * visit + end) for end in (0, 1))
+            if _batched(self.build, schedule):
+                batches.in_batches(code, lanes, (start, stop), self._node, self._upcoming)
+            elif lanes.group > 1:
+                self._alike(start, stop)
+            else:
+                for position in code.range(start, stop):
+                    self._node(row := start + stop - 1 - position if self.build.backward else position)
+                    prefetch.rows(code, lanes, code.heard, row + _NEARBY_ROWS, 1)
 
-def _visit_alike(
-    code: Code, body: Body, lanes: Lanes, start: Value, stop: Value, alone: Callable[[Value], None]
-) -> None:
-    """Packs nodes of equal degree, which the layout puts next to each other."""
-    position, group = Variable(start), lanes.group
-    for _ in code.loop(lambda: position.get() < stop):
-        row = position.get()
-        for _ in code.when(row + group <= stop):
-            starts = [code["port_starts"].index(row + node) for node in range(group + 1)]
-            degree = starts[1] - starts[0]
-            for _ in code.when(reduce(operator.and_, (b - a == degree for a, b in itertools.pairwise(starts)))):
-                body(code, _packed_site(code, lanes, row, starts[:-1], degree)).close()
-                position.set(row + group)
-        for _ in code.when(position.get() == row):
-            alone(row)
-            position.set(row + 1)
-        _prefetch_rows(code, lanes, code.heard, row + _NEARBY_ROWS, lanes.group)
+    def _upcoming(self, row: Value, size: int) -> batches.Rows:
+        return prefetch.for_batch(self.code, self.lanes, row, 2 * self.code["reach"] + size)
 
+    def _node(self, row: Value) -> None:
+        self.body(self.code, self._site(row)).close()
 
-def _prefetch_rows(code: Code, lanes: Lanes, fields: Iterable[str], row: Value, count: int) -> None:
-    """Of those `fields` that hold a vector per node."""
-    for field in sorted(code.arguments.keys() & fields) if lanes.chunks <= _PREFETCHED_CHUNKS else ():
-        if code.arguments[field].dtype.kind == "f" and code.arguments[field].shape[-1:] == (lanes.labels,):
-            for element in range(0, count * lanes.labels, 64 // code[field].dtype.itemsize):
-                code.prefetch(code[field], row * lanes.labels + element)
+    def _alike(self, start: Value, stop: Value) -> None:
+        """Packs nodes of equal degree, which the layout puts next to each other."""
+        code, position, group = self.code, Variable(start), self.lanes.group
+        for _ in code.loop(lambda: position.get() < stop):
+            row = position.get()
+            for _ in code.when(row + group <= stop):
+                starts = [code["port_starts"].index(row + node) for node in range(group + 1)]
+                degree = starts[1] - starts[0]
+                for _ in code.when(reduce(operator.and_, (b - a == degree for a, b in itertools.pairwise(starts)))):
+                    self.body(code, self._packed_site(row, starts[:-1], degree)).close()
+                    position.set(row + group)
+            for _ in code.when(position.get() == row):
+                self._node(row)
+                position.set(row + 1)
+            prefetch.rows(code, self.lanes, code.heard, row + _NEARBY_ROWS, group)
 
+    def _packed_site(self, row: Value, starts: list[Value], degree: Value) -> Site:
+        code, lanes = self.code, self.lanes
 
-def _packed_site(code: Code, lanes: Lanes, row: Value, starts: list[Value], degree: Value) -> Site:
-    def refuse(*_: Which) -> Value:
-        raise CannotPack
+        def refuse(*_: Which) -> Value:
+            raise CannotPack
 
-    def ports(which: Which) -> Iterator[Port]:
-        for port in code.range(0, count(which)):
-            ends = [code["ends"].index(start + port) for start in starts]
-            sides = lanes.spread([(end & 1).astype(np.dtype(f"i{code.real.itemsize}")) for end in ends])
-            neighbors = Scattered([code["neighbors"].index(start + port) for start in starts])
-            yield Port(neighbors, Scattered([end >> 1 for end in ends]), sides, None)
+        def ports(which: Which) -> Iterator[Port]:
+            for number in code.range(0, count(which)):
+                together = [start + number for start in starts]
+                ends = [code["ends"].index(port) for port in together]
+                sides = lanes.spread([(end & 1).astype(np.dtype(f"i{code.real.itemsize}")) for end in ends])
+                neighbors = Scattered([code["neighbors"].index(port) for port in together])
+                with prefetch.behind_ports(code, self.build, together):
+                    yield Port(neighbors, Scattered([end >> 1 for end in ends]), sides, None)
 
-    def count(which: Which) -> Value:
-        return degree if which == "all" else refuse()
+        def count(which: Which) -> Value:
+            return degree if which == "all" else refuse()
 
-    return Site(lanes, row, row, refuse, ports, count)
+        return Site(lanes, row, row, refuse, ports, count)
 
+    def _site(self, row: Value) -> Site:
+        code = self.code
 
-def _list_site(code: Code, lanes: Lanes, wiring: ListWiring, row: Value) -> Site:
-    def span(which: Which) -> tuple[Value, Value]:
-        start = code["later_starts" if which == "later" else "port_starts"].load(row)
-        return start, code["later_starts"].load(row) if which == "earlier" else code["port_starts"].load(row + 1)
+        def span(which: Which) -> tuple[Value, Value]:
+            start = code["later_starts" if which == "later" else "port_starts"].load(row)
+            return start, code["later_starts"].load(row) if which == "earlier" else code["port_starts"].load(row + 1)
 
-    def ports(which: Which) -> Iterator[Port]:
-        for port in code.range(*span(which)):
-            end = code["ends"].index(port)
-            yield Port(code["neighbors"].index(port), end >> 1, end & 1, None)
+        def ports(which: Which) -> Iterator[Port]:
+            for port in code.range(*span(which)):
+                end = code["ends"].index(port)
+                with prefetch.behind_ports(code, self.build, [port]):
+                    yield Port(code["neighbors"].index(port), end >> 1, end & 1, None)
 
-    def count(which: Which) -> Value:
-        start, stop = span(which)
-        return stop - start
+        def count(which: Which) -> Value:
+            start, stop = span(which)
+            return stop - start
 
-    return Site(lanes, row, row, lambda: code["ids"].load(row), ports, count, wiring.hyperedge_sizes)
+        single = replace(self.lanes, packed=False)
+        return Site(single, row, row, lambda: code["ids"].load(row), ports, count, self.wiring.hyperedge_sizes)
 
 
 class BlockVisitor:
@@ -194,7 +199,17 @@ class BlockVisitor:
             mask = self.code["masks"].load(self._masks(z, y) + x).astype(WORD)
             self.body(self.code, self._site(self.single, z, y, x, mask)).close()
 
-        batches.in_batches(self.code, self.single, 0, height * width, node)
+        def upcoming(position: Value, size: int) -> batches.Rows:
+            row = self._index("local", z, y0 + position // width) + x0 + position % width
+            return prefetch.for_batch(self.code, self.single, row, self._farthest + size)
+
+        batches.in_batches(self.code, self.single, (0, height * width), node, upcoming)
+
+    @property
+    def _farthest(self) -> Value:
+        """In rows, to the last of a node's neighbours."""
+        moves = (self.code["moves"].index(port) for port in range(self.wiring.ports))
+        return self.code.once("farthest", lambda: reduce(maximum, moves, 0))
 
     def _row(self, z: Value, y: Value, x0: Value, x1: Value) -> None:
         """Take as many nodes at a time as are usual and left."""
@@ -217,11 +232,10 @@ class BlockVisitor:
 
     def _prefetch_along(self, z: Value, y: Value, x: Value, count: int) -> None:
         """The processor's own prefetching falls behind when several rows are read at once."""
-        code, lanes, ports = self.code, self.lanes, range(self.wiring.ports)
-        farthest = code.once("farthest", lambda: reduce(maximum, (code["moves"].index(port) for port in ports), 0))
+        code, lanes, farthest = self.code, self.lanes, self._farthest
         x = x + 2 * _PREFETCH_BYTES // (lanes.labels * self.build.dtype.itemsize)
-        _prefetch_rows(code, lanes, code.heard, self._index("local", z, y) + x + farthest, count)
-        _prefetch_rows(code, lanes, {"unary"} & code.read, self._index("own", z, y) + x, count)
+        prefetch.rows(code, lanes, code.heard, self._index("local", z, y) + x + farthest, count)
+        prefetch.rows(code, lanes, {"unary"}.intersection(code.touched), self._index("own", z, y) + x, count)
 
     def _sweep_plane(self, z: Value, rows: tuple[Value, Value], columns: tuple[Value, Value]) -> None:
         """Bands of rows advance as a slanted front, as each node must wait for the one before it in its row."""
@@ -259,13 +273,12 @@ class BlockVisitor:
     def _prefetch(self, z: Value, y: Value, x: Value) -> None:
         """A tile's rows are too short for the processor to see them coming."""
         code, m = self.code, self.build.labels
-        if self.lanes.chunks > _PREFETCHED_CHUNKS or self.build.messages != "edge":
+        if not prefetch.is_short(self.lanes) or self.build.messages != "edge":
             return
         site = self._site(self.single, z, y, x, self.wiring.usual)
         rows = [(code["unary"], site.own), *((code["messages"], port.slot) for port in site.ports("later"))]
         for array, row in rows:
-            for element in range(0, m, 64 // array.dtype.itemsize):
-                code.prefetch(array, row * m + element)
+            prefetch.span(array, row * m, m)
 
     def _site(self, lanes: Lanes, z: Value, y: Value, x: Value, mask: Value) -> Site:
         code, count = self.code, self.wiring.ports

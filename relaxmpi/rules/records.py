@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from relaxmpi.vector.carry import Fold
-from relaxmpi.vector.code import BOOL, FLOAT64, INT, Code, DType, Value
-from relaxmpi.vector.exact import BINS, add_exactly
+from relaxmpi.vector.code import BOOL, FLOAT64, INT, Code, DType, Value, Variable
+from relaxmpi.vector.exact import DIGIT, DIGITS, ExactSum, across_lanes
 from relaxmpi.vector.labels import Lanes, Vector, each
 from relaxmpi.vector.ops import maximum
 
-_MOST_LANES = 16
 MEAN, UNMET = "mean of ", "unmet "  # prefixes of names that the run divides by the node count, or raises as errors
 
 
@@ -59,13 +58,24 @@ class Records:
         self._fold(f"peak:{name}", maximum, 0).add(reduce(maximum, chunks))
 
     def close(self) -> None:
+        code, lanes = self.code, self.lanes
         for key, fold in self._folds.items():
             value = fold.get()
             if key.startswith("sum:"):
-                for lane in range(0, self.lanes.width, self.lanes.span):
-                    add_exactly(
-                        self.code.output(key, INT, BINS), self.code.extract(value, lane) if value.lanes else value
-                    )
+                terms = code.shuffle(value, value, range(0, lanes.width, lanes.span)) if value.lanes else value
+                code.once(key, partial(_exact_sum, code, key)).add(terms)
             else:
-                kept = self.code.output(key, value.dtype, _MOST_LANES)
-                kept.store(0, fold.combine(kept.load(0, value.lanes), value))
+                running = code.once((key, value.lanes), partial(_running, key, fold.combine, value))
+                running.set(fold.combine(running.get(), value))
+
+
+def _exact_sum(code: Code, key: str) -> ExactSum:
+    return ExactSum(code.output(key, DIGIT, DIGITS))
+
+
+def _running(key: str, combine: Callable[[Value, Value], Value], like: Value) -> Variable:
+    """A count or a peak. It stays in a register until the kernel ends."""
+    code = like.code
+    kept, running = code.output(key, like.dtype, 1), Variable(code.constant(0, like.dtype, like.lanes))
+    code.endings.append(lambda: kept.store(0, combine(kept.load(0), across_lanes(combine, running.get()))))
+    return running

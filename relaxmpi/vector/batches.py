@@ -7,23 +7,25 @@ labels in the same order as for one node, so the bits are the same.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from relaxmpi.vector.code import Array, Code, Value, Variable
+from relaxmpi.vector.code import INT, Array, Code, Value, Variable
 from relaxmpi.vector.labels import Lanes, Vector
-from relaxmpi.vector.ops import minimum
+from relaxmpi.vector.ops import minimum, where
 
 if TYPE_CHECKING:
     from relaxmpi.vector.products import DenseTable, Semiring
 
-LEAST_LABELS = 128
+LEAST_LABELS = 33
 _NODES = 6  # whose sums stay in registers together
 _MOST_NODES, _BUFFER_BYTES = 96, 768 << 10
 _MOST_PRODUCTS = 2  # each takes a buffer on the stack
 _PANEL_BYTES = 24 << 10  # of the table, copied to stay in the first cache
+Rows = list[tuple[Array, Value]]  # arrays of vectors, each with the first of a batch of its rows
 
 
 class _Deferred(Exception):
@@ -60,7 +62,7 @@ class Batch:
         self.waiting = table, semiring
         raise _Deferred
 
-    def multiply(self, count: Value) -> None:
+    def multiply(self, count: Value, upcoming: Rows) -> None:
         assert self.waiting is not None and self.operands is not None
         code, lanes, (table, semiring), operands = self.code, self.lanes, self.waiting, self.operands
         width, across = lanes.width, 4 if lanes.width * code.real.itemsize == 64 else 2
@@ -69,8 +71,7 @@ class Batch:
             code.scratch(code.real, self.size * self.stride),
             code.scratch(code.real, depth * across * width),
         )
-        for place in code.range(0, count * self.stride, width):
-            results.store(place, code.constant(semiring.zero, code.real, width))
+        fetched, pace = Variable(code.constant(0, INT)), math.ceil(_NODES / math.ceil(lanes.chunks / across))
         for top in code.range(0, lanes.labels, depth):
             height = minimum(lanes.labels - top, depth)
             for chunks in lanes.blocks(code, across):
@@ -80,8 +81,14 @@ class Batch:
                 for first in code.range(0, count, _NODES):
                     # Rows past the last repeat it.
                     rows = [minimum(first + node, count - 1) * self.stride for node in range(_NODES)]
-                    sums = [[Variable(results.load(row + chunk * width, width)) for chunk in chunks] for row in rows]
+                    sums = [
+                        [Variable(where(top == 0, semiring.zero, results.load(row + c * width, width))) for c in chunks]
+                        for row in rows
+                    ]
                     for other in code.range(0, height):
+                        for array, row in upcoming:  # memory is idle otherwise
+                            code.prefetch(array, row * lanes.labels + fetched.get())
+                        fetched.set(fetched.get() + pace)
                         entries = [panel.load((other * across + k) * width, width) for k in range(len(chunks))]
                         for row, partials in zip(rows, sums, strict=True):
                             operand = operands.load(row + top + other)
@@ -93,8 +100,18 @@ class Batch:
         self.results.append(results)
 
 
-def in_batches(code: Code, lanes: Lanes, start: Value, stop: Value, visit: Callable[[Value], None]) -> None:
-    """Call `visit` for each position from `start` to `stop`. No node may read what another of them writes."""
+def in_batches(
+    code: Code,
+    lanes: Lanes,
+    span: tuple[Value, Value],
+    visit: Callable[[Value], None],
+    upcoming: Callable[[Value, int], Rows],
+) -> None:
+    """Call `visit` for each position in `span`. No node may read what another of them writes.
+
+    `upcoming` takes a batch's first position and its size, and names rows to fetch while the batch is multiplied.
+    """
+    start, stop = span
     size = min(_MOST_NODES, _BUFFER_BYTES // (lanes.labels * code.real.itemsize) // _NODES * _NODES)
     batch = code.batch = Batch(code, lanes, size) if code.compiles else None
     for first in code.range(start, stop, size):
@@ -107,5 +124,5 @@ def in_batches(code: Code, lanes: Lanes, start: Value, stop: Value, visit: Calla
                     visit(first + slot)
             if batch is None or batch.waiting is None:
                 break
-            batch.multiply(count)
+            batch.multiply(count, upcoming(first, size))
     code.batch = None

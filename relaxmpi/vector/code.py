@@ -145,7 +145,7 @@ class Array:
         if isinstance(index, Reg) and index.lanes:
             raise CannotPack
         if self.name:
-            self.code.read.add(self.name)
+            self.code.touched.append(self.name)
         return self.code.load(self, self.code.lift(index, INT), lanes, count or lanes, volatile)
 
     def index(self, at: Value) -> Value:
@@ -155,6 +155,7 @@ class Array:
         reg = self.code.lift(value, self.dtype)
         if self.name:
             self.code.written.add(self.name)
+            self.code.touched.append(self.name)
             self.code.stores += 1
         self.code.store(self, self.code.lift(index, INT), reg, count or reg.lanes)
 
@@ -185,12 +186,22 @@ class Code(ABC):
         self.outputs: dict[str, Any] = {}
         self.real = real  # the type that Python floats and integer quotients take
         self.careful = False  # a user's function is being traced, so no value may crash the process
-        self.read: set[str] = set()
+        self.touched: list[str] = []  # the argument of each load and store so far
         self.written: set[str] = set()
         self.stores = 0  # to arguments, so far
         self.heard: set[str] = set()  # arrays read at a neighbour's row
         self._hoisted: dict[Hashable, Any] = {}
         self.entry: Any = None
+        self.endings: list[Callable[[], None]] = []  # run after the kernel's body
+
+    def run(self, body: Callable[[Code], None]) -> None:
+        body(self)
+        for ending in self.endings:
+            ending()
+
+    def call_seldom(self, body: Callable[..., None], *values: Array | Reg) -> None:
+        """`body(code, *values)`, which is compiled once and kept out of the caller's loops."""
+        body(self, *values)
 
     def __getitem__(self, name: str) -> Value:
         """A kernel argument: an `Array`, or a scalar."""

@@ -1,46 +1,104 @@
 """Sums of floats that are exact, and so the same in any order and on any number of ranks.
 
-Each float64 is an integer times a power of two. It is added, as two 30-bit halves, to the integer bins of its power.
+A sum is one long integer, in units of 2^-1075. Terms wait in a buffer, whose leading bits are then split off and
+added without error in whole registers (Rump, Ogita and Oishi 2008), so that few terms reach the long integer.
 """
 
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from relaxmpi.vector.code import FLOAT64, INT, Array, Value
+from relaxmpi.vector.code import FLOAT64, INT, Array, Code, Value, Variable
 from relaxmpi.vector.ops import maximum, minimum
 
-BINS = 512  # two halves for every 8 exponents
-_HALF = 30
+DIGIT = np.dtype(np.uint32)
+DIGITS = 70  # of the long integer: two's complement, lowest first
+_UNITS_IN_ONE = 1 << 1075
+_LANES, _MOST_AT_ONCE = 8, 16
+_WAITING = 512  # terms after which the buffer is emptied
+_HEADROOM = 11  # bits: the buffer's sum is below 2^11 times the power of two under its largest term
+_SPLITTABLE = 64, 2000  # exponents clear of underflow and overflow
 
 
-def _split(bits: Value, exponent: Value, normal: Value) -> tuple[Value, Value, Value]:
-    sign = bits >> 63
-    magnitude = (bits & (1 << 52) - 1 | normal << 52) << (exponent & 7)
-    signed = (magnitude ^ sign) - sign
-    return (exponent >> 3) * 2, signed & (1 << _HALF) - 1, signed >> _HALF
+def across_lanes(combine: Callable[[Value, Value], Value], value: Value) -> Value:
+    half = value.lanes // 2
+    while half:
+        value = combine(value, value.code.shuffle(value, value, [lane ^ half for lane in range(value.lanes)]))
+        half //= 2
+    return value.code.extract(value, 0) if value.lanes else value
 
 
-def add_exactly(bins: Array, value: Value) -> None:
-    """In a kernel: add one scalar to the bins."""
-    bits = bins.code.bitcast(bins.code.lift(value, FLOAT64), INT)
-    exponent = bits >> 52 & 0x7FF
-    position, low, high = _split(bits, maximum(exponent, 1), minimum(exponent, 1))
-    bins.store(position, bins.load(position) + low)
-    bins.store(position + 1, bins.load(position + 1) + high)
+def _carry_in(digits: Array, position: Value, amount: Value) -> None:
+    place, carry = Variable(position), Variable(amount)
+    for _ in digits.code.loop(lambda: (carry.get() != 0) & (place.get() < DIGITS)):
+        total = digits.index(place.get()) + carry.get()
+        digits.store(place.get(), total)
+        carry.set(total >> 32)
+        place.set(place.get() + 1)
 
 
-def integer_of(bins: NDArray[np.int64]) -> int:
-    """The sum in units of 2^-1075. Such integers from several ranks can simply be added."""
-    used = bins.nonzero()[0]
-    return sum(n << 8 * (i // 2) + _HALF * (i % 2) for i, n in zip(used.tolist(), bins[used].tolist(), strict=True))
+def _add_term(digits: Array, term: Value) -> None:
+    bits = digits.code.bitcast(term, INT)
+    exponent, sign = bits >> 52 & 0x7FF, bits >> 63
+    mantissa = ((bits & (1 << 52) - 1 | minimum(exponent, 1) << 52) ^ sign) - sign
+    for half, shift in ((mantissa & (1 << 26) - 1, maximum(exponent, 1)), (mantissa >> 26, maximum(exponent, 1) + 26)):
+        _carry_in(digits, shift >> 5, half << (shift & 31))
+
+
+def _empty_buffer(code: Code, digits: Array, terms: Array, count: Value) -> None:
+    def sizes(values: Value) -> Value:
+        return code.bitcast(abs(values), INT)
+
+    terms.store(count, code.constant(0.0, FLOAT64, _LANES))
+    largest = Variable(code.constant(0, INT, _LANES))
+    for place in code.range(0, count, _LANES):
+        largest.set(maximum(largest.get(), sizes(terms.load(place, _LANES))))
+    exponent = Variable(across_lanes(maximum, largest.get()) >> 52)
+    for _ in code.loop(lambda: (exponent.get() >= _SPLITTABLE[0]) & (exponent.get() <= _SPLITTABLE[1])):
+        splitter = code.bitcast(exponent.get() + _HEADROOM << 52, FLOAT64)
+        total = Variable(code.constant(0.0, FLOAT64, _LANES))
+        largest.set(0)
+        for place in code.range(0, count, _LANES):
+            values = terms.load(place, _LANES)
+            leading = (values + splitter) - splitter
+            terms.store(place, rest := values - leading)
+            total.set(total.get() + leading)
+            largest.set(maximum(largest.get(), sizes(rest)))
+        _add_term(digits, across_lanes(operator.add, total.get()))
+        exponent.set(across_lanes(maximum, largest.get()) >> 52)
+    for _ in code.when(code.lane_bits(largest.get() != 0) != 0):
+        for place in code.range(0, count):
+            _add_term(digits, terms.load(place))
+
+
+class ExactSum:
+    """In a kernel. `digits` hold all terms once the kernel has ended."""
+
+    def __init__(self, digits: Array) -> None:
+        self.code, self.digits = digits.code, digits
+        self.terms = self.code.scratch(FLOAT64, _WAITING + _MOST_AT_ONCE + _LANES)
+        self.count = Variable(self.code.constant(0, INT))
+        self.code.endings.append(self._empty)
+
+    def add(self, terms: Value) -> None:
+        """A scalar, or every lane of a register."""
+        count = self.count.get()
+        self.terms.store(count, terms)
+        self.count.set(count := count + (terms.lanes or 1))
+        for _ in self.code.when(count >= _WAITING):
+            self._empty()
+
+    def _empty(self) -> None:
+        self.code.call_seldom(_empty_buffer, self.digits, self.terms, self.count.get())
+        self.count.set(0)
 
 
 def rounded(integer: int) -> float:
     try:
-        return integer / (1 << 1075)
+        return integer / _UNITS_IN_ONE
     except OverflowError:  # an infinity was added
         return math.inf if integer > 0 else -math.inf

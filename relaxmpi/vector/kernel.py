@@ -67,7 +67,7 @@ class Kernel:
     def __init__(self, body: Callable[[Code], None], arguments: Arguments, real: DType) -> None:
         code = LlvmCode(arguments.values, real)
         try:
-            body(code)
+            code.run(body)
         finally:  # the trace is a reference cycle, which would keep a run's arrays until the next full collection
             code.arguments.clear()
         self.body, self.real = body, real
@@ -85,4 +85,4 @@ class Kernel:
     def interpret(self, arguments: Arguments) -> None:
         """Run the Python source itself, with NumPy values."""
         with np.errstate(all="ignore"):
-            self.body(EagerCode(arguments.values, self.real))
+            EagerCode(arguments.values, self.real).run(self.body)

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,9 +89,18 @@ class LlvmCode(Code):
         self._body = self._block = _Block()
 
     def assembly(self) -> str:
-        head = f"define void @{ENTRY_NAME}(ptr noalias readonly %arguments) nounwind #0 {{"
-        parts = [head, self._stack.text(), self.entry.text(), self._body.text(), "ret void }", *self._declarations]
+        parts = [self._function(f"void @{ENTRY_NAME}(ptr noalias readonly %arguments)"), *self._declarations]
         return "\n".join([*parts, 'attributes #0 = { "prefer-vector-width"="512" "min-legal-vector-width"="512" }'])
+
+    def _function(self, head: str) -> str:
+        blocks = (block.text() for block in (self._stack, self.entry, self._body))
+        return "\n".join([f"define {head} nounwind #0 {{", *blocks, "ret void }"])
+
+    def call_seldom(self, body: Callable[..., None], *values: Array | Reg) -> None:
+        kinds = tuple((value.dtype, isinstance(value, Array)) for value in values)
+        self._declarations |= _procedure(body, kinds)
+        passed = (f"ptr {value.content}" if isinstance(value, Array) else _typed(value) for value in values)
+        self._block.lines.append(f"call void @{body.__name__}({', '.join(passed)}) cold")
 
     def _fresh(self) -> str:
         self._count += 1
@@ -193,6 +203,9 @@ class LlvmCode(Code):
         dtype, address, kind = array.dtype, self._address(array, index), _type(array.dtype, lanes)
         if count == lanes:
             return self._reg(f"load {'volatile ' * volatile}{kind}, ptr {address}, align 1", dtype, lanes)
+        if count == 1:  # LLVM's optimiser can abort on a vector of one lane
+            zeros, scalar = self.constant(0, dtype, lanes), self.load(array, index, 0, 0, volatile)
+            return self._reg(f"insertelement {_typed(zeros)}, {_typed(scalar)}, i32 0", dtype, lanes)
         if count & (count - 1) == 0:
             part = self.load(array, index, count, count, volatile)
             return self.shuffle(part, self.constant(0, dtype, count), [min(lane, count) for lane in range(lanes)])
@@ -201,7 +214,9 @@ class LlvmCode(Code):
 
     def store(self, array: Array, index: Reg, value: Reg, count: int) -> None:
         address = self._address(array, index)
-        if count & (count - 1) == 0 or count == value.lanes:
+        if count == 1:
+            line = f"store {_typed(self.extract(value, 0))}, ptr {address}, align 1"
+        elif count & (count - 1) == 0 or count == value.lanes:
             part = value if count == value.lanes else self.shuffle(value, value, range(count))
             line = f"store {_typed(part)}, ptr {address}, align 1"
         else:
@@ -263,3 +278,14 @@ class LlvmCode(Code):
         previous, self._block = self._block, mark
         yield
         self._block = previous
+
+
+@cache
+def _procedure(body: Callable[..., None], kinds: tuple[tuple[DType, bool], ...]) -> dict[str, None]:
+    """Its definition, and the declarations that it needs. `kinds` has each value's type, and whether it is an array."""
+    code, values, parameters = LlvmCode({}, FLOAT64), list[Array | Reg](), []
+    for number, (dtype, is_array) in enumerate(kinds):
+        values.append(Array(code, f"%p{number}", dtype) if is_array else Reg(code, _Name(f"%p{number}"), dtype))
+        parameters.append(f"{'ptr' if is_array else _type(dtype)} %p{number}")
+    body(code, *values)
+    return code._declarations | {code._function(f"void @{body.__name__}({', '.join(parameters)}) noinline"): None}

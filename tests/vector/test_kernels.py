@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -54,25 +55,30 @@ def test_exp_and_log_are_within_a_few_units_in_the_last_place(dtype):
     assert applied(ops.exp, np.array([[-np.inf, 0, np.inf, -1e4]], dtype)).tolist() == [[0, 1, np.inf, 0]]
 
 
-def bins_of(values):
+def exact_total(values, compiled=True):
     arguments = Arguments()
-    arguments.update({"x": values, "bins": np.zeros(exact.BINS, np.int64)})
+    arguments.update({"x": values, "digits": np.zeros(exact.DIGITS, exact.DIGIT), "count": len(values)})
 
     def body(code):
-        for place in code.range(0, len(values)):
-            exact.add_exactly(code["bins"], code["x"].load(place))
+        total = exact.ExactSum(code["digits"])
+        for place in code.range(0, code["count"], 5):
+            total.add(code["x"].load(place))
+            total.add(code["x"].load(place + 1, 4))
 
     kernel = Kernel(body, arguments, values.dtype)
     kernel.link()
-    kernel(arguments)
-    return arguments["bins"]
+    kernel(arguments) if compiled else kernel.interpret(arguments)
+    return int.from_bytes(arguments["digits"].tobytes(), "little", signed=True)
 
 
-def test_exact_sums_equal_fsum():
+@pytest.mark.parametrize("exponents", [(-320, 300), (-3, 3), (-40, 0), (-324, -285), (285, 300), (0, 1)])
+@pytest.mark.parametrize("signs", [(1,), (-1,), (1, -1)])
+def test_exact_sums_equal_sums_of_fractions(exponents, signs):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=5000) * 10.0 ** rng.integers(-320, 300, 5000)
-    values = np.concatenate([values, -values[np.abs(values) > 1e-200]])
-    assert exact.rounded(exact.integer_of(bins_of(values))) == math.fsum(values)
+    values = rng.choice(signs, 2000) * (2 - rng.random(2000) ** 9) * 10.0 ** rng.integers(*exponents, 2000)
+    assert exact_total(values) == sum(map(Fraction, values)) * 2**1075
+    assert exact.rounded(exact_total(values[:15], compiled=False)) == math.fsum(values[:15])
+    assert exact.rounded(exact_total(np.append(abs(values), [1, np.inf, 0, 0, -1e-9]))) == math.inf
 
 
 SCRIPT = """

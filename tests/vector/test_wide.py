@@ -86,3 +86,9 @@ def test_avx2_kernels_use_whole_registers_and_give_the_same_bits(monkeypatch):
             kernels.clear()
     finally:
         cache.target.cache_clear(), cache.register_bytes.cache_clear()
+
+
+def test_one_label_past_a_whole_register_compiles_and_agrees_with_a_graph():
+    lattice, count = rx.Lattice((4, 9)), cache.register_bytes() // 4 + 1
+    results = [rx.solve(problem_of(g, count), "bp", max_rounds=3) for g in (lattice, rx.Graph(lattice.edges()))]
+    np.testing.assert_allclose(*(result.state for result in results), atol=1e-5)

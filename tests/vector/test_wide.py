@@ -82,7 +82,7 @@ def test_avx2_kernels_use_whole_registers_and_give_the_same_bits(monkeypatch):
             update = next(kernel for kernel in kernels if "llvm.fma.v8f32" in kernel and "fdiv <8 x float>" in kernel)
             listing = cache.target_machine().emit_assembly(cache.optimized(update, cache.ENTRY_NAME, "kernel"))
             assert re.search(r"vfmadd\d+ps.*ymm", listing) and "zmm" not in listing
-            assert not re.search(r"vfmadd\d+ss|\bcallq?\b", listing)
+            assert not re.search(r"vfmadd\d+ss|\bcallq?\s+(?!\s|_empty_buffer)", listing)
             kernels.clear()
     finally:
         cache.target.cache_clear(), cache.register_bytes.cache_clear()

@@ -23,7 +23,7 @@ from relaxmpi.solvers import annealing
 from relaxmpi.solvers.bounding import Bounding, relative_gap
 from relaxmpi.solvers.deciding import ELIMINATED_NODES, Decision, decide
 from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
-from relaxmpi.solvers.expansion import expand, tables_favor_agreement
+from relaxmpi.solvers.expansion import Expansion, tables_are_submodular, tables_favor_agreement
 from relaxmpi.solvers.network import Network
 from relaxmpi.solvers.plan import Plan, carry_out
 from relaxmpi.solvers.polishing import polish
@@ -37,6 +37,7 @@ _CHEAP_NODES, _CHEAP_CAP = 1000, 1 << 18  # elimination comes first up to these
 _SMALL = 1 << 20  # links and nodes, times labels: up to this, the optimum is sought
 _POLISHED_NODES = 1 << 13  # above this, the processors anneal faster than one rank's loop
 _EXPANDED = 1 << 27  # links and nodes, times labels, times cycles
+_CUT_EDGES = 1 << 24
 _TOL, _WIDE = 1e-4, 1e-2  # relative gaps: small enough; and too wide for trws to have found the best regions
 _MEDIUM, _FOREST = 16, 64  # times _SMALL: up to these, expansion starts at a narrower gap; and a forest is looked for
 _SWEEPS = 150  # of annealing; smaller problems get up to 8 times as many
@@ -119,13 +120,18 @@ class _Auto(Trail):
             return self.finish(self.result.stop_reason)
         smooth = tables_favor_agreement(problem)
         expandable = self.size <= _EXPANDED and fits_one_rank(problem)
-        self.control = Bounding(0.0 if small else _WIDE if smooth and not expandable else math.inf)
+        cuttable = self.effort > 0 and fits_one_rank(problem, _CUT_EDGES) and tables_are_submodular(problem)
+        patient_above = 0.0 if small else _WIDE if smooth and not expandable else math.inf
+        self.control = Bounding(patient_above, (_WIDE / 10 if small else _WIDE) if cuttable else None)
         self.tol = float((1e-7 if small else _TOL) if options.tol == "auto" else options.tol or 0)
         found = self.run("trws", self.control.rule(), init=options.init, tol=self.tol, measure_every=4 if small else 8)
         self.bound = float(np.fmax.reduce(found.history.get("lower_bound", []), initial=-math.inf))
         self.first_energy = next(energy for energy in found.history["energy"].tolist() if not math.isnan(energy))
         reason = found.stop_reason
-        if reason == "converged":
+        if reason == "converged" and self.control.hands_over() and self.is_open():
+            self.offer("cut", self.on_root("cut", lambda: Expansion(problem).cut()))
+            self.bound = self.result.energy
+        elif reason == "converged":
             self.improve(small, smooth and self.control.weights_are_positive(), expandable)
             reason = self.limit_reached() or reason
         if self.is_proved():
@@ -155,14 +161,14 @@ class _Auto(Trail):
         if smooth and expandable and self.result.energy < math.inf and self.is_open(worthwhile):
             labels, enough = self.labels(), (self.result.energy - self.bound) / 10
             cycles = math.ceil(self.effort * min(_EXPANDED // self.size, 4))
-            expanded = self.on_root("expansion", lambda: expand(self.network, labels, enough, cycles, self.late))
-            self.offer("expansion", expanded)
+            arguments = (labels, enough, cycles, self.late)
+            self.offer("expansion", self.on_root("expansion", lambda: Expansion(self.problem).expand(*arguments)))
         if small and nodes <= _POLISHED_NODES:
             if self.is_open(0 if nodes <= _CHEAP_NODES else _TOL):
                 share = min(1, max(self.gap() / _WIDE, 0.1))
                 labels, budget = self.labels(), self.effort * share * min(_POLISHING_WORK, 200_000 * self.size)
-                arguments = (labels, margin, self.bound + 1e-9 * abs(self.bound), budget, seed, self.late)
-                self.offer("polishing", self.on_root("polishing", lambda: polish(self.network, *arguments)))
+                settings = (labels, margin, self.bound + 1e-9 * abs(self.bound), budget, seed, self.late)
+                self.offer("polishing", self.on_root("polishing", lambda: polish(self.network, *settings)))
         elif not smooth and self.is_open(_WIDE):
             sweeps = round(self.effort * _SWEEPS * min(max(4 * _SMALL / self.size, 1), 8))
             annealing.cool(self, self.result, *annealing.temperatures(margin), sweeps)

@@ -22,6 +22,7 @@ _PHASE = 32  # rounds
 _BOOSTED_PHASES = (1, 3, 7, 15)
 _BOOSTS = (0.08, 0.2)  # at the start and end of such a phase
 _CLOSING = 1.6  # how many times smaller the gap must get when the rounds are tripled
+_CUT_AFTER = 24  # rounds, which take about as long as a minimum cut
 _BOUND = "sum:lower_bound"
 
 
@@ -40,8 +41,13 @@ def _is_whole(values: NDArray[Any]) -> bool:
 class Bounding(Control):
     """One run's control. The best labeling so far lives in the rule's state, so checkpoints and `init` keep it."""
 
-    def __init__(self, patient_above: float) -> None:
+    def __init__(self, patient_above: float, cut_above: float | None = None) -> None:
         self.patient_above = patient_above  # at a greater relative gap, a rising bound is reason to go on
+        self.cut_above = cut_above  # at a greater gap, a minimum cut is quicker; None if the tables allow none
+
+    def hands_over(self) -> bool:
+        """Collective. Whether one cut would give the optimum."""
+        return self.cut_above is not None and self.weights_are_positive()
 
     def rule(self) -> Rule:
         return replace(trws, control=self, settled=self._settled, max_rounds=64 * _PHASE)
@@ -84,6 +90,8 @@ class Bounding(Control):
         if self.proves(energy, bound):
             return "optimal"
         if (gap := relative_gap(energy, bound, rows[0]["energy"])) <= tol:
+            return "converged"
+        if self.hands_over() and (gap > (self.cut_above or 0) or now >= _CUT_AFTER):
             return "converged"
         if now < 2 * _PHASE or now // _PHASE == rows[-2]["round"] // _PHASE:
             return None

@@ -5,9 +5,11 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
+from scipy.sparse import csgraph, csr_array
 
 import relaxmpi as rx
 from relaxmpi.solvers import auto, expansion, fusion
+from relaxmpi.solvers.cuts import Cuts
 from relaxmpi.solvers.local_search import stream
 from relaxmpi.solvers.moves import fused, tree_moves
 from relaxmpi.solvers.network import Network
@@ -115,7 +117,7 @@ def test_expansion_ends_where_no_expansion_gains(seed):
     ends, unary = rng.random((2, graph.num_edges, 1, M)), np.where(rng.random((N, M)) < 0.1, np.inf, rng.random((N, M)))
     tables, unary[:, 0] = abs(np.subtract.outer(range(M), range(M))) + ends[0] + ends[1].swapaxes(1, 2), 1
     problem = rx.Problem.from_costs(graph, unary, tables, rng.random(graph.num_edges) / 4)
-    found = expansion.expand(Network(problem), ALL[0], 0.0, 100, lambda: False)
+    found = expansion.Expansion(problem).expand(ALL[0], 0.0, 100, lambda: False)
     moves = [labels for alpha in range(M) for labels in ALL[((found == ALL) | (alpha == ALL)).all(axis=1)]]
     assert problem.energy(found) == pytest.approx(min(map(problem.energy, moves)))
 
@@ -127,8 +129,43 @@ def test_expansion_finds_the_minimum_cut_of_two_labels(seed):
     problem, flows = rx.Problem.from_costs(lattice, unary, rx.Potts(), weights), nx.Graph()
     flows.add_weighted_edges_from(zip(*lattice.edges().T.tolist(), weights.tolist(), strict=True))
     flows.add_weighted_edges_from((node, -1 - label, int(cost)) for (node, label), cost in np.ndenumerate(unary))
-    found = expansion.expand(Network(problem), np.zeros(lattice.num_nodes, int), 0.0, 100, lambda: False)
+    found = expansion.Expansion(problem).expand(np.zeros(lattice.num_nodes, int), 0.0, 100, lambda: False)
     assert problem.energy(found) == nx.minimum_cut_value(flows, -1, -2, "weight") == rx.solve(problem).energy
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_cut_leaves_the_fewest_nodes_with_the_sink(seed):
+    """Where few nodes have an excess, the forests grow deep and are often repaired."""
+    rng, nodes = np.random.default_rng(seed), 400
+    edges = (rx.Lattice((20, 20)) if seed % 2 else random_graph(nodes, 700, seed)).edges()
+    room = rng.integers(0, 9, edges.shape)
+    excess = rng.integers(-30, 31, nodes) * (rng.random(nodes) < (0.05, 0.3, 1)[seed % 3])
+    capacity = np.zeros((nodes + 2, nodes + 2), np.int32)
+    np.add.at(capacity, (edges, edges[:, ::-1]), room)
+    capacity[nodes, :nodes], capacity[:nodes, nodes + 1] = excess.clip(0), (-excess).clip(0)
+    left = csr_array(capacity - csgraph.maximum_flow(csr_array(capacity), nodes, nodes + 1).flow.toarray())
+    expected = sorted(csgraph.breadth_first_order(left.T, nodes + 1)[0][1:])
+    found = Cuts(edges, nodes).sink_side(room.astype(float), excess.astype(float))
+    assert np.flatnonzero(found).tolist() == expected
+
+
+def seeded(shape=(7, 200)):
+    """Two labels, known at a few nodes, under unsymmetric submodular tables. Messages need many rounds."""
+    rng, lattice = np.random.default_rng(0), rx.Lattice(shape)
+    unary, tables = np.zeros((*shape, 2)), rng.random((lattice.num_edges, 2, 2)) / 50 + (1 - np.eye(2))
+    unary[:, 0, 0] = unary[:, -1, 1] = unary[3, 90, 1] = np.inf
+    return rx.Problem.from_costs(lattice, unary, tables, rng.random(lattice.num_edges))
+
+
+def test_one_cut_proves_two_labels_under_submodular_tables():
+    problem = seeded()
+    result = rx.solve(problem)
+    assert (result.details["plan"], result.stop_reason) == ("trws, cut", "optimal")
+    assert result.lower_bound == result.energy == pytest.approx(rx.solve(problem, "exact").energy, rel=1e-12)
+    weights, tables = problem.weights.read_all().copy(), problem.pairwise.copy()
+    weights[5], tables[5] = -1, np.eye(2)
+    for spoilt in (problem.replace(weights=weights), problem.replace(pairwise=tables)):
+        assert "cut" not in rx.solve(spoilt).details["plan"]
 
 
 @pytest.mark.parametrize("by_region", [True, False])
@@ -191,6 +228,7 @@ def check_on_ranks():
     on_tree = rx.Problem.from_costs(tree, np.random.default_rng(0).integers(0, 2, (1500, M)), rx.Potts(-1))
     problems = [picture(), frustrated(300), small_problem(1, triples=2)[0], on_tree, coloring(60, 120), slow_cycle(40)]
     cases = [(problem, rx.rules.auto(effort=0.02)) for problem in problems]
+    cases += [(seeded(), "auto")]
     cases += [(problems[1], "anneal"), (problems[2], "trws"), (problems[2], "bp"), (on_tree, "viterbi")]
     for small, regions in ((auto._SMALL, fusion.REGION_NODES), (0, 0)):
         auto._SMALL, fusion.REGION_NODES = small, regions

@@ -9,7 +9,7 @@ import numpy as np
 
 from relaxmpi.engine import fields
 from relaxmpi.engine.options import Options
-from relaxmpi.engine.run import Run
+from relaxmpi.engine.run import Run, Working
 from relaxmpi.engine.simulated import SimulatedMachine
 from relaxmpi.hardware.costs import count_costs
 from relaxmpi.hardware.links import MOVING, SENDS, STALE, STALE_LINKS
@@ -149,7 +149,7 @@ class HardwareRun(Run):
 
     def result(self, *, snapshot: bool = False) -> Result:
         result = super().result(snapshot=snapshot)
-        with self._working():
+        with Working(self):
             result.measurements["hardware"] = self._report_on_hardware()
         if self.machine.last_round == self.round:  # else it has settled, and the links hold nothing of their own
             result.pieces |= self.machine.export_hidden(copy=snapshot)

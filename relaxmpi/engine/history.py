@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.parallel.world import World
+from relaxmpi.rules.records import MEAN, UNMET
 from relaxmpi.rules.rule import Row
 
 COSTS = ("seconds", "bytes", "messages")  # of every round; unlike the other columns, they depend on the ranks
@@ -26,6 +29,27 @@ def is_measured(number: int, every: int | None, size: int) -> bool:
     if every is not None or is_small(size):
         return number % (every or 1) == 0
     return number == 1 or number % SPARSE_EVERY == 0
+
+
+@cache
+def _prefixed(names: tuple[str, ...]) -> tuple[list[str], ...]:
+    return tuple([name for name in names if name.startswith(prefix)] for prefix in (UNMET, MEAN))
+
+
+def derive(row: Row, nodes: int) -> str | None:
+    """Makes columns of what the nodes recorded. Returns the first requirement that a node did not meet."""
+    requirements, means = _prefixed(tuple(row))
+    for name in requirements:
+        if row.pop(name):
+            return name.removeprefix(UNMET)
+    for name in means:
+        row[name.removeprefix(MEAN)] = row.pop(name) / max(nodes, 1)
+    if "known" in row:
+        known = max(row.pop("known"), 1)
+        row |= {name: row[name] / known for name in ("accuracy", "log_loss") if name in row}
+    if "consistency" in row:
+        row.setdefault("objective", row["consistency"])
+    return None
 
 
 class History:
@@ -59,9 +83,9 @@ class History:
 
     def columns(self, costs: NDArray[np.float64], rounds: int) -> dict[str, NDArray[Any]]:
         """One entry per round from 0, with NaN where a round was not measured."""
-        names = dict.fromkeys(["change", "flips", "objective", "energy", *(name for row in self.rows for name in row)])
+        names = dict.fromkeys(chain(("change", "flips", "objective", "energy"), *self.rows))
         columns = {"round": np.arange(rounds + 1)}
-        measured = [int(row["round"]) for row in self.rows]
+        measured = np.array([row["round"] for row in self.rows], np.int64)
         for name in (name for name in names if name != "round"):
             columns[name] = np.full(rounds + 1, math.nan)
             columns[name][measured] = [row.get(name, math.nan) for row in self.rows]

@@ -30,7 +30,7 @@ from relaxmpi.rules.records import Records
 from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.site import Build, Site
 from relaxmpi.vector.code import Code
-from relaxmpi.vector.kernel import Kernel, aligned_zeros
+from relaxmpi.vector.kernel import Arguments, Kernel, aligned_zeros
 from relaxmpi.vector.sets import set_storage
 from relaxmpi.vector.traces import StoredTraces
 
@@ -60,7 +60,10 @@ class Machine:
         self.arguments.update(
             {"visits": layout.everything, "visit_count": 0, "phase": 0, "round": 0, "step": 0, "seed": 0}
         )
-        self._kernels: dict[Hashable, Kernel] = {}
+        self._kernels: dict[Hashable, Kernel] = {}  # traces that hold for this run only
+        self._passes: dict[passes.Pass, Kernel] = {}
+        self._prepared: dict[Kernel, tuple[dict[str, str], dict[str, NDArray[Any]]]] = {}
+        self._visits: dict[int, Arguments] = {}  # by the id of the array that each keeps alive
         with world.together():
             self._allocate()
         clock.charge("compile")
@@ -130,46 +133,46 @@ class Machine:
             known[key] = count_operations(self.rule, self.build, self.arguments.values, sizes)
         return Design(self.problem, self.rule, self.build, steps, known[key])
 
-    def _ready(self, kernel: Kernel) -> None:
-        """Rank 0 compiles first, so that the others find the kernel in the cache."""
-        self.tally.expect(kernel)
-        if self.rule.compiled and kernel not in self._kernels:
-            self._kernels[kernel] = kernel
-            for my_turn in (self.world.rank == 0, True):
+    def _ready(self, kernel: Kernel) -> dict[str, str]:
+        """Returns the argument that takes the new values of each shared field that the kernel writes."""
+        if kernel not in self._prepared:
+            written = {n: key for n in self.shared for key in (n, f"next.{n}") if key in kernel.written}
+            self._prepared[kernel] = written, self.tally.outputs_of(kernel)
+            # Rank 0 compiles first, so that the others find the kernel in the cache.
+            for my_turn in (self.world.rank == 0, True) if self.rule.compiled else ():
                 with self.world.together():
                     if my_turn and kernel.entry is None:
                         kernel.link()
             self.clock.charge("compile")
+        written, outputs = self._prepared[kernel]
+        self.tally.used.update(outputs)
+        return written
 
     def _visit(self, kernel: Kernel, visits: Ids) -> None:
         if len(visits):
-            self.arguments["visits"], self.arguments["visit_count"] = visits, len(visits)
+            if id(visits) not in self._visits:
+                self._visits[id(visits)] = Arguments({"visits": visits, "visit_count": len(visits)})
+            self.arguments.adopt(self._visits[id(visits)])
             kernel(self.arguments) if self.rule.compiled else kernel.interpret(self.arguments)
 
-    def _swap(self, kernel: Kernel) -> None:
-        for name in self.shared:
-            if f"next.{name}" in kernel.written:
-                self.arguments.swap(name, f"next.{name}")
+    def _swap(self, written: dict[str, str]) -> None:
+        for name, key in written.items():
+            if name != key:
+                self.arguments.swap(name, key)
 
     def run_round(self, number: int, measuring: bool) -> None:
         self.arguments["round"] = number
-        for position, (step, kernel) in enumerate(zip(self.rule.steps, self.steps[measuring], strict=True)):
-            self._ready(kernel)
+        for position, kernel in enumerate(self.steps[measuring]):
+            written = self._ready(kernel)
             self.arguments["step"] = position
-            written = {n: key for n in self.shared for key in (n, f"next.{n}") if key in kernel.written}
-            for phase in self.layout.phases[:: -1 if step.backward else 1]:
+            for phase in reversed(self.layout.phases) if self.rule.steps[position].backward else self.layout.phases:
                 self._run_phase(kernel, position, phase, written)
-            self._swap(kernel)
+            self._swap(written)
 
     def _run_phase(self, kernel: Kernel, step: int, phase: Phase, written: dict[str, str]) -> None:
-        """`written` has the argument that takes the new values of each shared field."""
-        arguments, exchange, backward = self.arguments, self.exchange, self.rule.steps[step].backward
+        arguments, exchange = self.arguments, self.exchange
         arguments["phase"] = phase.number
-        halos = [
-            (exchange.halo(name, self.spaces[name], arguments[key], phase.number, backward), arguments[key])
-            for name, key in written.items()
-        ]
-        moving = [pair for pair in halos if not pair[0].empty]
+        moving = exchange.moving(written, self.spaces, arguments, phase.number, self.rule.steps[step].backward)
         self._visit(kernel, phase.boundary)
         if moving and self.options.overlap:
             self.clock.charge("compute")
@@ -183,17 +186,17 @@ class Machine:
 
     def visit_all(self, work: passes.Pass | Kernel, phase: str) -> None:
         """One visit to every node, outside the schedule. `phase` is where its time is counted."""
-        kernel = work if isinstance(work, Kernel) else self._trace(work)
-        self._ready(kernel)
+        if not isinstance(work, Kernel) and work not in self._passes:
+            self._passes[work] = self._trace(work)
+        kernel = work if isinstance(work, Kernel) else self._passes[work]
+        written = self._ready(kernel)
         self._visit(kernel, self.layout.everything)
-        self._swap(kernel)
+        self._swap(written)
         self.clock.charge(phase)
 
     def refresh(self, field: str) -> None:
         """Bring all ghosts of a node field up to date."""
-        array = self.arguments[field]
-        moving = [(self.exchange.halo(field, "node", array), array)]
-        if not moving[0][0].empty:
+        if moving := self.exchange.moving({field: field}, {field: "node"}, self.arguments):
             self.exchange.begin(moving)
             self.exchange.end(moving)
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
-from relaxmpi.engine import fields, history, passes
+from relaxmpi.engine import beginning, fields, history, passes
 from relaxmpi.engine.bindings import RuleInputs
 from relaxmpi.engine.clock import Clock
 from relaxmpi.engine.cycles import Cycles
@@ -22,18 +21,31 @@ from relaxmpi.engine.options import Options
 from relaxmpi.engine.stopping import Criteria
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.result import Result, whole_piece
+from relaxmpi.model.result import Result
 from relaxmpi.model.sources import Piece
-from relaxmpi.model.storage import digest, is_identifiable
 from relaxmpi.parallel.deal import deal
 from relaxmpi.parallel.partition import checked_partition
 from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.control import Control
-from relaxmpi.rules.records import MEAN, UNMET
 from relaxmpi.rules.rule import Row, Rule, is_built_in
 
 _COUNTERS = ("broadcasts", "broadcast_bytes", "step")  # of controls; a run goes on from those of its `init`
+
+
+class Working:
+    """If this rank alone fails in here, others wait for its halo, so it stays marked as busy."""
+
+    def __init__(self, run: Run) -> None:
+        self.world, self.close = run.world, run.close
+
+    def __enter__(self) -> None:
+        self.world.busy = True
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        self.world.busy = error is not None and getattr(error, "shared_by", None) is not self.world
+        if isinstance(error, Exception):
+            self.close()
 
 
 class Run:
@@ -83,12 +95,13 @@ class Run:
             and self.criteria.keep == "last"
             and options.hardware is None
         )
-        self.overlaps = may_lag and problem.num_nodes * problem.num_labels > history.OVERLAPPED
+        self._size = problem.num_nodes * problem.num_labels
+        self.overlaps = may_lag and self._size > history.OVERLAPPED
         self.awaited: Callable[[], Row] | None = None  # the measurements that are still being combined
         self.closing: str | None = None  # the stop reason of a run that is making its last round
         self.late = False  # at the last measurement, some rank was past the time limit
         self._failure: Exception | None = None  # of `progress` on rank 0, told to the others by the next reduction
-        with self._working():
+        with Working(self):
             self.control.start(self)
             self._start(options.init)
             done = options.init.rounds if self._continues(options.init) else 0
@@ -105,69 +118,21 @@ class Run:
         if self.round == self.last_round:
             self.stop_reason = "max_rounds"
 
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        """If this rank alone fails in here, others wait for its halo, so it stays marked as busy."""
-        self.world.busy = True
-        try:
-            yield
-        except Exception as error:
-            self.world.busy = getattr(error, "shared_by", None) is not self.world
-            self.close()
-            raise
-        self.world.busy = False
-
-    def _continues(self, init: Any) -> bool:
-        """Whether `init` gives its state and round, and not just its labels."""
-        if not (isinstance(init, Result) and init.rule == self.rule.name and "state" in init.pieces):
-            return False
-        return not self.rule.timed or (init.problem is not None and _same(init.problem, self.given))
-
     def _start(self, init: Any) -> None:
-        if self._continues(init):
-            self._go_on_from(init)
-        else:
-            self._start_afresh(init)
-
-    def _go_on_from(self, init: Result) -> None:
-        machine, scratch = self.machine, {step.writes for step in self.rule.steps if step.scratch}
-        needed = [name for name in machine.spaces if name not in scratch]
-        with self.world.together():
-            if missing := needed - init.pieces.keys():
-                raise InputError(
-                    f"init was saved without its {min(missing)}: save with gather=False, or pass its labels"
-                )
-        for name in needed:
-            fields.restore(machine, name, init.pieces[name]())
+        if not self._continues(init):
+            beginning.afresh(self.machine, init)
+            self.sound = init is None
+            return
+        same = beginning.from_result(self.machine, init, self.given)
         self.round = init.details.get("kept_round", init.rounds)  # the rounds after a kept one are made again
         self.counters |= {name: init.details[name] for name in _COUNTERS if name in init.details}
         self.history = History({name: column[: self.round + 1] for name, column in init.history.items()})
-        same = self.world.reduce(init.problem is not None and _same(init.problem, self.given), min)
         self.sound = same and init.details.get("sound", True)
         if not same:
-            fields.forget_infinities(machine)
             self.history.rows = [{"round": self.round}]
 
-    def _start_afresh(self, init: Any) -> None:
-        """From the nodes' own data, and from the labels of `init` if there is one."""
-        machine, problem = self.machine, self.problem
-        if init is not None:
-            with self.world.together():
-                given = None if isinstance(init, Result) else problem.checked_labels(init, "init")
-            shape = problem.graph.shape
-            piece = init.pieces["labels"]() if given is None else whole_piece(given.reshape(shape), shape)()
-            fields.restore(machine, "labels", piece)
-            with self.world.together():
-                if piece.rows.max(initial=0) >= problem.num_labels:
-                    raise InputError(
-                        f"init has label {piece.rows.max()}, but the problem has {problem.num_labels} labels"
-                    )
-            self.sound = False
-        for name in ("messages", "member_messages"):
-            if self.rule.first_message and name in machine.spaces:
-                machine.arguments[name].fill(self.rule.first_message)
-        machine.visit_all(passes.Start(self.rule.start, self.rule.form, init is not None), "setup")
-        machine.refresh("state")
+    def _continues(self, init: Any) -> bool:
+        return beginning.continues(self.rule, init, self.given)
 
     def _measure(self) -> Callable[[], Row]:
         """The energy is the objective of rules on costs. For other rules it is taken only at the end."""
@@ -189,7 +154,7 @@ class Run:
 
     def _collect(self, **peaks: int) -> Callable[[], Row]:
         self.reductions += 1
-        number, collected = self.round, self.machine.tally.begin_collecting(self.world, **peaks)
+        number, collected = self.round, self.machine.tally.begin_collecting(self.world, peaks)
         return lambda: {"round": number, **collected()}
 
     def _arrived(self, awaited: Callable[[], Row]) -> Row:
@@ -207,17 +172,10 @@ class Run:
         return self._derived(row)
 
     def _derived(self, row: Row) -> Row:
-        if unmet := [name for name in row if name.startswith(UNMET) and row[name]]:
+        if unmet := history.derive(row, self.problem.num_nodes):
             with self.world.together():
-                raise InputError(f"rule {self.rule.name}: {unmet[0].removeprefix(UNMET)}")
-        for name in [name for name in row if name.startswith(MEAN)]:
-            row[name.removeprefix(MEAN)] = row.pop(name) / max(self.problem.num_nodes, 1)
-        if "known" in row:
-            known = max(row.pop("known"), 1)
-            row |= {name: row[name] / known for name in ("accuracy", "log_loss") if name in row}
-        if "consistency" in row:
-            row.setdefault("objective", row["consistency"])
-        return {name: value for name, value in row.items() if not name.startswith(UNMET)}
+                raise InputError(f"rule {self.rule.name}: {unmet}")
+        return row
 
     def _keep_if_best(self) -> None:
         row, keep, score = self.history.rows[-1], self.criteria.keep, self.criteria.score
@@ -247,12 +205,12 @@ class Run:
 
     def advance(self, *, measure: bool = False) -> None:
         """One round."""
-        machine, exchange, problem = self.machine, self.machine.exchange, self.problem
+        machine, exchange = self.machine, self.machine.exchange
         self.round += 1
-        size, final = problem.num_nodes * problem.num_labels, self.round == self.last_round or bool(self.closing)
-        due = final or is_measured(self.round, self.measure_every, size)
+        final = self.round == self.last_round or bool(self.closing)
+        due = final or is_measured(self.round, self.measure_every, self._size)
         self.clock.resume()
-        with self._working():
+        with Working(self):
             before = perf_counter(), exchange.bytes, exchange.messages
             with self.control.around_round(self):
                 machine.run_round(self.round, due or measure)
@@ -263,7 +221,7 @@ class Run:
             )
             if self.awaited is not None:
                 self._test_awaited(self.awaited)
-            if self.discrete and machine.tally.used["peak:change"].any():
+            if self.discrete and machine.tally.used["peak:change"][0]:
                 self.last_change = self.round
                 if not (due or measure):
                     machine.tally.take("peak:change")
@@ -300,12 +258,15 @@ class Run:
                 if self.options.progress is not None and self.world.rank == 0:
                     self.options.progress(row)
 
+    @cached_property
+    def _chance(self) -> bool:
+        """Only where a round depends on nothing but the one before does a repeated state mean anything."""
+        return any({"round", "seed"} & {*kernel.names} for kernel in self.machine.steps[0])
+
     def _settled(self) -> str | None:
         if self.tol is None:
             return None
-        stops, rows = self.criteria.stops, self.history.rows
-        # Only where a round depends on nothing but the one before does a repeated state mean anything.
-        chance = any({"round", "seed"} & {*kernel.names} for kernel in self.machine.steps[0])
+        stops, rows, chance = self.criteria.stops, self.history.rows, self._chance
         reason = self.criteria.reason(rows, self.tol)
         if not stops or "change" in stops:
             reason = reason or self._converged(self.tol if stops.get("change") is None else stops["change"])
@@ -341,7 +302,7 @@ class Run:
         """A `snapshot` is a copy, with its messages gathered too, after which the run can go on."""
         world, options, row = self.world, self.options, self.history.rows[-1]
         self.clock.resume()
-        with self._working():
+        with Working(self):
             if "energy" not in row:
                 self._survey_energy("collect")
                 row |= self._arrived(self._collect())
@@ -398,7 +359,3 @@ class Run:
             return self.result()
         finally:
             self.close()
-
-
-def _same(first: Problem, second: Problem) -> bool:
-    return first is second or (is_identifiable(first) and digest(first) == digest(second))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,17 +16,27 @@ from relaxmpi.vector.exact import rounded
 from relaxmpi.vector.kernel import Arguments, Kernel
 
 
+@cache
+def _column(key: str, width: int) -> tuple[str, Callable[[int], float]]:
+    """The name of an output's column, and what makes its integer a number. A peak is kept as the bits of a float."""
+    kind, name = key.split(":", 1)
+    if kind == "peak":
+        layout = struct.Struct("<f" if width == 4 else "<d")
+        return name, lambda bits: layout.unpack(bits.to_bytes(width, "little"))[0]
+    return name, rounded if kind == "sum" else int
+
+
 class Tally:
     def __init__(self, arguments: Arguments) -> None:
         self.arguments = arguments
         self.used: dict[str, NDArray[Any]] = {}
 
-    def expect(self, kernel: Kernel) -> None:
-        """Give a kernel the outputs that it writes. Every rank must do so, even one with no nodes."""
+    def outputs_of(self, kernel: Kernel) -> dict[str, NDArray[Any]]:
+        """Every rank adds them to `used` when the kernel runs, even a rank with no nodes."""
         for name, (shape, dtype) in kernel.outputs.items():
             if name not in self.arguments:
                 self.arguments[name] = np.zeros(shape, dtype)
-            self.used[name] = self.arguments[name]
+        return {name: self.arguments[name] for name in kernel.outputs}
 
     def raise_peak(self, name: str, size: Any) -> None:
         """Take part in a peak that a kernel records, with a NumPy float of the kernel's type."""
@@ -38,25 +50,21 @@ class Tally:
         array.fill(0)
         return value
 
-    def begin_collecting(self, world: World, **peaks: int) -> Callable[[], Row]:
+    def begin_collecting(self, world: World, peaks: dict[str, int]) -> Callable[[], Row]:
         """Collective: one reduction of all that was recorded since the last, and the maxima of `peaks`.
 
         It goes on in the background, until what is returned is called.
         """
-        widths = {name: array.itemsize for name, array in self.used.items()}
-        local = {name: self.take(name) for name in widths} | {f"peak:{name}": value for name, value in peaks.items()}
-        added = sorted(key for key in local if not key.startswith("peak:"))
-        greatest = sorted(key for key in local if key.startswith("peak:"))
-        totals = world.begin_totals([local[key] for key in added], [int(local[key]) for key in greatest])
+        columns = {key: _column(key, array.itemsize) for key, array in self.used.items()}
+        if world.size == 1:
+            row = {name: number(self.take(key)) for key, (name, number) in columns.items()}
+            return (row | peaks).copy
+        added = sorted(key for key in columns if not key.startswith("peak:"))
+        greatest = sorted(key for key in columns if key.startswith("peak:"))
+        totals = world.begin_totals([*map(self.take, added)], [*map(self.take, greatest), *map(int, peaks.values())])
 
         def wait() -> Row:
-            found, row = dict(zip(added + greatest, totals(), strict=True)), {}
-            for key in local:
-                kind, name = key.split(":", 1)
-                if kind == "peak" and key in widths:  # a kernel keeps the bits of a float
-                    row[name] = float(np.array(found[key], f"u{widths[key]}").view(f"f{widths[key]}"))
-                else:
-                    row[name] = rounded(found[key]) if kind == "sum" else found[key]
-            return row
+            found = dict(zip([*added, *greatest, *peaks], totals(), strict=True))
+            return {name: number(found.pop(key)) for key, (name, number) in columns.items()} | found
 
         return wait

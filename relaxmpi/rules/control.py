@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,10 +28,9 @@ class Control:
     def start(self, run: Any) -> None:
         """Before the first state is made."""
 
-    @contextmanager
-    def around_round(self, run: Any) -> Iterator[None]:
+    def around_round(self, run: Any) -> AbstractContextManager[None]:
         """Setting `run.closing` to a stop reason makes this round the last."""
-        yield
+        return nullcontext()
 
     def measure(self, run: Any) -> None:
         """Record more, once the labels of a measured round are known."""

@@ -27,9 +27,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 class Arguments:
     """Arrays, integers and floats by name, each kept with the 8 bytes that a kernel reads for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: Mapping[str, Any] | None = None) -> None:
         self.values: dict[str, Any] = {}
         self.slots: dict[str, bytes] = {}
+        self.update(values or {})
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
@@ -51,6 +52,10 @@ class Arguments:
     def update(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
             self[name] = value
+
+    def adopt(self, others: Arguments) -> None:
+        self.values.update(others.values)
+        self.slots.update(others.slots)
 
     def swap(self, first: str, second: str) -> None:
         for table in (self.values, self.slots):

@@ -15,7 +15,7 @@ from relaxmpi.model.graph import Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.deal import linked_graph, visiting_order
-from relaxmpi.parallel.orders import inverse
+from relaxmpi.parallel.indexing import inverse
 from relaxmpi.parallel.world import World
 
 

@@ -11,9 +11,10 @@ from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.problem import Problem
 from relaxmpi.parallel.blocks import BlockLayout
 from relaxmpi.parallel.clusters import is_large, whole_colors, whole_sweep
+from relaxmpi.parallel.indexing import narrow_type
 from relaxmpi.parallel.layout import Layout
 from relaxmpi.parallel.lists import HyperShare, ListLayout, Share
-from relaxmpi.parallel.orders import inverse, orders_of
+from relaxmpi.parallel.orders import orders_of
 from relaxmpi.parallel.partition import Partition, block_cuts, owners
 from relaxmpi.parallel.scatter import scatter
 from relaxmpi.parallel.tiles import Tiling, tiling_of
@@ -46,7 +47,7 @@ def visiting_order(graph: Graph, schedule: str) -> Ids:
     if schedule == "sweep" and is_large(graph):
         return graph.derived("sweep", lambda: whole_sweep(graph))
     if tiling is None:
-        return orders_of(graph).sweep if schedule == "sweep" else orders_of(graph).traversal[0]
+        return orders_of(graph).sweep if schedule == "sweep" else orders_of(graph).breadth_first
     if schedule == "sweep":
         return np.argsort(tiling.tile_color(np.indices(graph.shape, sparse=True)).reshape(-1), kind="stable")
     return np.arange(graph.num_nodes)
@@ -64,23 +65,11 @@ def share_of(problem: Problem, schedule: str, owner: Ids, rank: int, ranks: int)
     graph, linked = problem.graph, linked_graph(problem)
     order = visiting_order(linked, schedule)
     phase = node_phases(linked, schedule, order, owner, ranks)
-    edges, edge_ids, ids = graph.edges(), np.arange(graph.num_edges), np.arange(graph.num_nodes)
-    groups = [HyperShare(np.arange(len(group.nodes)), group.nodes, len(group.nodes)) for group in problem.hyperedges]
-    if ranks > 1:
-        mine = owner == rank
-        edge_ids = np.flatnonzero(mine[edges[:, 0]] | mine[edges[:, 1]])
-        touching = [np.flatnonzero(mine[group.members].any(axis=1)) for group in groups]
-        members = [group.members[kept] for group, kept in zip(groups, touching, strict=True)]
-        edges, known = edges[edge_ids], mine.copy()
-        for joined in (edges, *members):
-            known[joined] = True
-        ids, number = np.flatnonzero(known), np.cumsum(known) - 1
-        edges = number[edges]
-        groups = [HyperShare(k, number[m], g.total) for g, k, m in zip(groups, touching, members, strict=True)]
-    per_node = ids, owner[ids], phase[ids], inverse(order)[ids]
-    return Share(
-        graph.shape, graph.edge_starts, int(phase.max(initial=0)) + 1, *per_node, edge_ids, edges, tuple(groups)
-    )
+    edges, edge_ids = graph.edges(), np.arange(graph.num_edges, dtype=narrow_type(graph.num_edges))
+    groups = tuple(HyperShare(np.arange(len(g.nodes)), g.nodes, len(g.nodes)) for g in problem.hyperedges)
+    per_node = np.arange(graph.num_nodes), owner, phase, order
+    share = Share(graph.shape, graph.edge_starts, int(phase.max(initial=0)) + 1, *per_node, edge_ids, edges, groups)
+    return share if ranks == 1 else share.seen_by(rank)
 
 
 def lattice_blocks(

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Ids
+from relaxmpi.parallel.indexing import narrow_type, taken
 from relaxmpi.parallel.world import World
+from relaxmpi.vector.native import native
 
 TURN_ROWS = 1 << 19  # rows that a rank sends at a time, which bounds its buffers
 
@@ -21,17 +23,36 @@ def turns(world: World, count: int, step: int | None = None) -> Iterator[slice]:
         yield slice(min(start, count), min(start + step, count))
 
 
-def _by_rank(world: World, ranks: NDArray[Any]) -> list[NDArray[np.intp]]:
-    order = np.argsort(ranks.astype(np.min_scalar_type(world.size)), kind="stable")  # narrow keys sort by radix
-    return np.split(order, np.cumsum(np.bincount(ranks, minlength=world.size))[:-1])
+@native
+def _sort_by_rank(ranks: NDArray[np.uint32], counts: Ids, cursors: Ids, order: Ids) -> None:
+    for rank in ranks:
+        counts[rank] += 1
+    for rank in range(1, len(counts)):
+        cursors[rank] = cursors[rank - 1] + counts[rank - 1]
+    for row in range(len(ranks)):
+        order[cursors[ranks[row]]] = row
+        cursors[ranks[row]] += 1
+
+
+class _Routes:
+    """Row i goes to `ranks[i]`."""
+
+    def __init__(self, world: World, ranks: NDArray[Any]) -> None:
+        self.world, self.order = world, np.empty(len(ranks), np.int64)
+        self.sent, cursors = np.zeros((2, world.size), np.int64)
+        _sort_by_rank(ranks.astype(np.uint32), self.sent, cursors, self.order)
+        self.received = world.swap_counts(self.sent)
+
+    def there(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return self.world.swap_rows(taken(rows, self.order), self.sent, self.received)
+
+    def back(self, replies: NDArray[Any], into: NDArray[Any]) -> None:
+        into[self.order] = self.world.swap_rows(replies, self.received, self.sent)
 
 
 def route(world: World, ranks: NDArray[Any], *columns: NDArray[Any]) -> list[NDArray[Any]]:
-    """Send row i of each column to `ranks[i]`, and return the rows that arrive."""
-    if world.size == 1:
-        return list(columns)
-    arrived = world.alltoall([[column.take(part, axis=0) for column in columns] for part in _by_rank(world, ranks)])
-    return [np.concatenate(parts) for parts in zip(*arrived, strict=True)]
+    """Send row i of each column to `ranks[i]`, and return the rows that arrive. A column has one type on all ranks."""
+    return list(columns if world.size == 1 else map(_Routes(world, ranks).there, columns))
 
 
 class Directory:
@@ -39,12 +60,16 @@ class Directory:
         self.world, self.share = world, max(1, -(-total // world.size))
         self.start = min(world.rank * self.share, total)
         self.stop = min(self.start + self.share, total)
-        self.count = self.stop - self.start
+        self.count, self.id_type = self.stop - self.start, narrow_type(total)
 
     def send_home(self, ids: Ids, *columns: NDArray[Any]) -> list[NDArray[Any]]:
         """The places in this rank's range of the ids that arrive, then their columns."""
-        arrived, *rest = route(self.world, ids // self.share, ids, *columns)
-        return [arrived - self.start, *rest]
+        if self.world.size == 1:
+            return [ids, *columns]
+        ids = ids.astype(self.id_type, copy=False)
+        places, *rest = route(self.world, ids // self.share, ids, *columns)
+        places -= self.start
+        return [places, *rest]
 
     def collect(self, ids: Ids, rows: NDArray[Any]) -> NDArray[Any]:
         """This rank's range of an array whose rows lie anywhere."""
@@ -58,11 +83,10 @@ class Directory:
         """The rows of `ids`, from an array of which each rank has `kept` its own range."""
         world, flat = self.world, ids.reshape(-1)
         if world.size == 1:
-            return kept.take(ids, axis=0)
+            return taken(kept, ids)
         found = np.empty((len(flat), *kept.shape[1:]), kept.dtype)
         for turn in turns(world, len(flat)):
-            parts = _by_rank(world, flat[turn] // self.share)
-            asked = world.alltoall([flat[turn][part] for part in parts])
-            replies = world.alltoall([kept.take(wanted - self.start, axis=0) for wanted in asked])
-            found[turn][np.concatenate(parts)] = np.concatenate(replies)
+            wanted = flat[turn].astype(self.id_type, copy=False)
+            routes = _Routes(world, wanted // self.share)
+            routes.back(taken(kept, routes.there(wanted) - self.start), found[turn])
         return found.reshape((*ids.shape, *kept.shape[1:]))

@@ -16,11 +16,6 @@ from relaxmpi.model.sources import Block, Piece, Source
 from relaxmpi.parallel.halo import Transfers
 
 
-def narrow(indices: NDArray[Any], limit: int) -> NDArray[Any]:
-    """In half the memory where that leaves room to double any index below `limit`."""
-    return indices.astype(np.int32 if limit < 1 << 30 else np.int64, copy=False)
-
-
 class Phase(NamedTuple):
     """Nodes visited between two exchanges. The boundary goes first, so that its rows travel during the interior."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +14,26 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids
 from relaxmpi.model.sources import ArraySource, Piece, Source
 from relaxmpi.parallel.halo import Transfers
-from relaxmpi.parallel.layout import Cut, Layout, Phase, Slots, narrow
-from relaxmpi.parallel.orders import degrees, inverse
-from relaxmpi.vector.native import native
+from relaxmpi.parallel.indexing import (
+    AHEAD,
+    counts_of,
+    inverse,
+    narrow,
+    narrow_type,
+    stable_order,
+    starts_of,
+    taken,
+    unsigned,
+)
+from relaxmpi.parallel.layout import Cut, Layout, Phase, Slots
+from relaxmpi.vector.native import native, prefetch
 
 _WINDOW = 1024  # nodes among which equal degrees are put together, so that the loop over ports is predictable
 _DEGREES = 64  # that are told apart there
 _FILL_ROWS = 1 << 19
 
 
-@dataclass(frozen=True)
-class HyperShare:
+class HyperShare(NamedTuple):
     """The hyperedges of one size that touch own nodes."""
 
     ids: Ids
@@ -32,20 +41,40 @@ class HyperShare:
     total: int  # on all ranks
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(NamedTuple):
     """What one rank knows of a graph: its own nodes and their neighbours, numbered from 0 in any order."""
 
     shape: tuple[int, ...]
     edge_starts: list[int]
     num_phases: int
-    ids: Ids  # per known node, as are the next three
+    ids: Ids  # per known node, as are the next two
     owner: Ids
     phase: Ids
-    position: Ids  # in the sweep; for other schedules, in any order that keeps neighbours close
+    order: Ids  # the known nodes as the sweep takes them; for other schedules, so that neighbours are close
     edge_ids: Ids  # ascending
     edges: Ids
     hyperedges: tuple[HyperShare, ...]
+
+    def seen_by(self, rank: int) -> Share:
+        """The part that touches a rank's own nodes."""
+        mine = self.owner == rank
+        kept = np.flatnonzero(np.logical_or(*taken(mine, self.edges).T))
+        touching = [np.flatnonzero(mine[group.members].any(axis=1)) for group in self.hyperedges]
+        members = [group.members[rows] for group, rows in zip(self.hyperedges, touching, strict=True)]
+        edges, known = self.edges.take(kept, axis=0), mine.copy()
+        for joined in (edges, *members):
+            known[joined] = True
+        number = starts_of(known, narrow_type(len(known)))
+        groups = zip(self.hyperedges, touching, members, strict=True)
+        return self._replace(
+            ids=self.ids[known],
+            owner=self.owner[known],
+            phase=self.phase[known],
+            order=taken(number, self.order[taken(known, self.order)]),
+            edge_ids=self.edge_ids[kept],
+            edges=taken(number, edges),
+            hyperedges=tuple(HyperShare(group.ids[rows], number[nodes], group.total) for group, rows, nodes in groups),
+        )
 
 
 @dataclass(frozen=True)
@@ -56,32 +85,54 @@ class ListWiring:
 
 
 @native
-def _fill_ports(edges: Ids, classes: Ids, later: NDArray[np.bool_], cursors: Ids, neighbors: Ids, ends: Ids) -> None:
+def _fill_ports(edges: Ids, classes: Ids, cursors: Ids, ends: Ids) -> None:
     """Ports go in the order that a lattice's offsets give: by class of edge, incoming before outgoing."""
+    own, last = len(cursors) - 1, len(edges) - 1
     for group in range(len(classes) - 1):
         for side in (1, 0):
             for edge in range(classes[group], classes[group + 1]):
+                prefetch(cursors, edges[min(edge + 2 * AHEAD, last), side])
+                prefetch(ends, cursors[min(edges[min(edge + AHEAD, last), side], own)])
                 node = edges[edge, side]
-                if node < len(cursors):
-                    half = 1 if later[edge, side] else 0
-                    port = cursors[node, half]
-                    cursors[node, half] += 1
-                    neighbors[port], ends[port] = edges[edge, 1 - side], 2 * edge + side
+                if node < own:
+                    ends[cursors[node]] = 2 * edge + side
+                    cursors[node] += 1
+
+
+@native
+def _find_neighbors(nodes: Ids, ends: Ids, neighbors: Ids) -> None:
+    for port in range(len(ends)):
+        prefetch(nodes, ends[min(port + 2 * AHEAD, len(ends) - 1)])
+        neighbors[port] = nodes[ends[port] ^ 1]
+
+
+@native
+def _earlier_first(starts: Ids, position: Ids, neighbors: Ids, ends: Ids, later_starts: Ids, held: Ids) -> None:
+    """Each node's ports keep their order otherwise. `held` has room for those of any node."""
+    for node in range(len(later_starts)):
+        kept, moved = starts[node], 0
+        for port in range(starts[node], starts[node + 1]):
+            other, end = neighbors[port], ends[port]
+            earlier = position[other] < position[node]
+            neighbors[kept], ends[kept] = other, end
+            held[moved, 0], held[moved, 1] = other, end
+            kept += earlier
+            moved += 1 - earlier
+        later_starts[node] = kept
+        for row in range(moved):
+            neighbors[kept + row], ends[kept + row] = held[row, 0], held[row, 1]
 
 
 @native
 def _number_by_first_use(ends: Ids, slots: Ids) -> None:
     used = 0
     for port in range(len(ends)):
+        prefetch(slots, ends[min(port + 2 * AHEAD, len(ends) - 1)] >> 1)
         edge = ends[port] >> 1
-        if slots[edge] < 0:
-            slots[edge] = used
-            used += 1
+        fresh = slots[edge] < 0
+        slots[edge] += fresh * (used + 1)
+        used += fresh
         ends[port] = 2 * slots[edge] + (ends[port] & 1)
-
-
-def _starts(counts: Ids) -> Ids:
-    return np.concatenate([[0], np.cumsum(counts)])
 
 
 class ListLayout(Layout):
@@ -95,8 +146,8 @@ class ListLayout(Layout):
         if max(self.local_nodes, self.local_edges) >= 1 << 31:
             raise InputError("one rank holds at most 2^31 nodes and edges of a general graph: use more ranks")
         mine, sweep = share.owner == rank, schedule == "sweep"
-        degree = degrees(share.edges, len(mine))
-        crossing = np.flatnonzero(mine[share.edges[:, 0]] != mine[share.edges[:, 1]]) if not mine.all() else degree[:0]
+        degree = counts_of(share.edges, len(mine))
+        crossing = degree[:0] if mine.all() else np.flatnonzero(np.not_equal(*taken(mine, share.edges).T))
         self._crossing = crossing = narrow(crossing, self.local_edges)
         interior = np.full(len(mine), not sweep)  # a sweep's order is fixed, so its exchange waits for the whole phase
         for joined in (
@@ -104,28 +155,29 @@ class ListLayout(Layout):
             *(g.members[~mine[g.members].all(axis=1)] for g in share.hyperedges),
         ):
             interior[joined] = False
-        order = np.argsort(share.position)
+        order = narrow(share.order, len(mine))
         if not sweep:
-            by_window = np.arange(len(order)) // _WINDOW * _DEGREES + degree[order].clip(0, _DEGREES - 1)
-            order = order[np.argsort(by_window, kind="stable")]
+            by_window = np.arange(len(order)) // _WINDOW * _DEGREES + taken(degree, order).clip(0, _DEGREES - 1)
+            order = order[stable_order(by_window)]
             del by_window
         phase = share.phase.astype(np.min_scalar_type(2 * share.num_phases))
         # Each phase's boundary, then its interior; and the ghosts last.
         turn = np.where(mine, 2 * phase + interior, 2 * share.num_phases)
-        order = order[np.argsort(turn[order], kind="stable")]
-        local, self.count = narrow(inverse(order), len(order)), int(mine.sum())
-        self.ids, self.phase = share.ids[order], narrow(share.phase[order], share.num_phases)
-        self.owner = share.owner[order].astype(np.min_scalar_type(share.owner.max(initial=0)))
+        if turn.min(initial=2 * share.num_phases) < turn.max(initial=0):
+            order = order[stable_order(taken(turn, order))]
+        local, self.count = inverse(order, order.dtype), int(np.count_nonzero(mine))
+        self.ids, self.phase = taken(share.ids, order), narrow(phase := taken(phase, order), share.num_phases)
+        self.owner = taken(share.owner.astype(np.min_scalar_type(share.owner.max(initial=0))), order)
         self.block = self.ids[: self.count]
-        limits = _starts(np.bincount(turn, minlength=2 * share.num_phases))
+        limits = starts_of(counts_of(turn, 2 * share.num_phases + 1))
         ranges = [np.array([span] * (span[0] < span[1]), np.int64) for span in itertools.pairwise(limits.tolist())]
         self.phases = [Phase(phase, *ranges[2 * phase : 2 * phase + 2]) for phase in range(share.num_phases)]
         self.everything = np.array([[0, self.count]])
 
-        self.edges, self.edge_ids = local[share.edges], narrow(share.edge_ids, self.num_edges)
+        self.edges, self.edge_ids = taken(local, share.edges), narrow(share.edge_ids, self.num_edges)
         self._members = [local[group.members].astype(np.int64, order="C") for group in share.hyperedges]
-        position = share.position[order] if sweep else None
-        degree, phase = degree[order[: self.count]], phase[order]
+        position = taken(inverse(share.order, order.dtype), order) if sweep else None
+        degree = taken(degree, order[: self.count])
         del order, local, turn, joined
         self._wire_edges(degree, position, share.edge_starts)
         self.largest_degree = int((degree + self._wire_hyperedges(position)).max(initial=0))
@@ -146,19 +198,17 @@ class ListLayout(Layout):
         return Cut(self.owner[ghost], node, ghost, *keys, *phases, self.slot[crossing], self.edge_ids[crossing], side)
 
     def _wire_edges(self, degree: Ids, position: Ids | None, edge_starts: list[int]) -> None:
-        later, starts = np.ones(self.edges.shape, np.bool_), _starts(degree)
-        cursors = np.repeat(starts[:-1, None], 2, axis=1)
-        if position is not None:
-            later[:, 0] = position[self.edges[:, 0]] < position[self.edges[:, 1]]
-            later[:, 1] = ~later[:, 0]
-            cursors[:, 1] += degrees(self.edges[~later], self.local_nodes)[: self.count]
-        neighbors, ends = np.empty((2, starts[-1]), np.uint32)
-        self.arguments = {"port_starts": starts, "later_starts": cursors[:, 1].copy(), "ids": self.ids}
+        starts, (neighbors, ends) = starts_of(degree), np.empty((2, degree.sum()), np.uint32)
         classes = np.searchsorted(self.edge_ids, np.array(edge_starts, self.edge_ids.dtype))
-        _fill_ports(self.edges, classes, later, cursors, neighbors, ends)
-        self.slot = np.full(self.local_edges, -1, np.int32)
+        _fill_ports(*unsigned(self.edges), classes, starts.astype(np.uint32), ends)
+        _find_neighbors(self.edges.reshape(-1), ends, neighbors)
+        later_starts = starts[:-1].copy()
+        if position is not None:
+            held = np.empty((degree.max(initial=0), 2), np.uint32)
+            _earlier_first(starts, position, neighbors, ends, later_starts, held)
+        self.slot = np.full(self.local_edges, -1, narrow_type(self.local_edges))
         _number_by_first_use(ends, self.slot)
-        self.slot = narrow(self.slot, self.local_edges)
+        self.arguments = {"port_starts": starts, "later_starts": later_starts, "ids": self.ids}
         self.arguments |= {"neighbors": neighbors, "ends": ends}
 
     def _wire_hyperedges(self, position: Ids | None) -> Any:
@@ -171,7 +221,7 @@ class ListLayout(Layout):
             others = (turns > turns.min(axis=1, keepdims=True)) + 2 * (turns < turns.max(axis=1, keepdims=True))
             self.arguments |= {
                 f"members{size}": members,
-                f"seat_starts{size}": _starts(counts),
+                f"seat_starts{size}": starts_of(counts),
                 f"seats{size}": np.argsort(seated, kind="stable")[: counts.sum()],
                 f"others{size}": others.astype(np.uint8),  # bit 0: a member is earlier in the sweep; bit 1: later
                 f"first_row{size}": first_row,
@@ -182,8 +232,13 @@ class ListLayout(Layout):
     def own(self, array: NDArray[Any]) -> NDArray[Any]:
         return array[: self.count]
 
+    def edges_by_slot(self) -> Ids:
+        ids = np.empty(self.local_edges, np.int64)
+        ids[self.slot] = self.edge_ids
+        return ids
+
     def read_edges(self, source: Source) -> NDArray[Any]:
-        return source.read(self.edge_ids[inverse(self.slot)].astype(np.int64, copy=False))
+        return source.read(self.edges_by_slot())
 
     def edge_slots(self) -> tuple[Ids, Ids, NDArray[np.bool_]]:
         return self.slot.astype(np.int64), self.edge_ids.astype(np.int64), self.edges < self.count

@@ -15,7 +15,8 @@ from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.sources import ArraySource
 from relaxmpi.parallel.clusters import Clusters, is_large, whole_clusters
-from relaxmpi.parallel.orders import Orders, inverse, orders_of
+from relaxmpi.parallel.indexing import counts_of, inverse, starts_of
+from relaxmpi.parallel.orders import Orders, orders_of
 from relaxmpi.parallel.tiles import Tiling, interval_of
 from relaxmpi.vector.keyed import keyed_uniform
 
@@ -111,19 +112,18 @@ def _divided(graph: Orders, work: Ids, ranks: int, *, metis: bool) -> Ids:
     """By METIS, or else into equal stretches of a breadth-first order."""
     if metis and len(graph.edges):
         return _metis(graph.edges, work, ranks)
-    order = graph.traversal[0]
+    order = graph.breadth_first
     before = np.cumsum(work[order]) - work[order]
     return np.asarray(np.minimum(before * ranks // work.sum(), ranks - 1)[inverse(order)])
 
 
 def _metis(edges: Ids, work: Ids, ranks: int) -> Ids:
     import pymetis
-    from scipy.sparse import csr_array
 
-    links = csr_array((np.ones(len(edges), np.int64), tuple(edges.T)), shape=(len(work), len(work)))
-    links = links + links.T
-    index = pymetis.zero_copy_dtype()
-    adjacency = pymetis.CSRAdjacency(links.indptr.astype(index), links.indices.astype(index))
-    weights = {"vweights": work.astype(index), "eweights": links.data.astype(index)}
+    count, index = len(work), pymetis.zero_copy_dtype()
+    links, repeats = np.unique(np.append(edges @ [count, 1], edges @ [1, count]), return_counts=True)
+    nodes, neighbors = np.divmod(links, count)
+    adjacency = pymetis.CSRAdjacency(starts_of(counts_of(nodes, count), index), neighbors.astype(index))
+    weights = {"vweights": work.astype(index), "eweights": repeats.astype(index)}
     parts = pymetis.part_graph(ranks, adjacency, options=pymetis.Options(seed=0), **weights)[1]
     return np.asarray(parts, np.int64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,42 +10,62 @@ from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.parallel import directory
-from relaxmpi.parallel.clusters import Clusters, distinct
-from relaxmpi.parallel.directory import route, turns
-from relaxmpi.parallel.layout import narrow
+from relaxmpi.parallel.clusters import Clusters
+from relaxmpi.parallel.directory import Directory, route, turns
+from relaxmpi.parallel.indexing import (
+    AHEAD,
+    counts_of,
+    distinct,
+    inverse,
+    narrow,
+    narrow_type,
+    stable_order,
+    starts_of,
+    taken,
+    unsigned,
+)
 from relaxmpi.parallel.lists import Share
-from relaxmpi.parallel.orders import inverse, neighbor_lists
+from relaxmpi.parallel.orders import neighbor_lists
 from relaxmpi.parallel.partition import Partition, cluster_owners
 from relaxmpi.parallel.world import World
-from relaxmpi.vector.native import native
+from relaxmpi.vector.native import native, prefetch
+
+_PROBES = 3  # steps along a bucket that are taken without a branch
 
 
 @native
-def _find(ids: Ids, bucket_starts: Ids, shift: int, wanted: Ids, places: Ids) -> None:
+def _find(table: Ids, bucket_starts: Ids, shift: int, wanted: Ids, numbers: Ids) -> None:
+    last = len(wanted) - 1
     for row in range(len(wanted)):
-        low, high = bucket_starts[wanted[row] >> shift], bucket_starts[(wanted[row] >> shift) + 1]
-        while high - low > 1:
-            middle = (low + high) >> 1
-            low, high = (middle, high) if ids[middle] <= wanted[row] else (low, middle)
-        places[row] = low
+        prefetch(bucket_starts, wanted[min(row + 2 * AHEAD, last)] >> shift)
+        prefetch(table, bucket_starts[wanted[min(row + AHEAD, last)] >> shift])
+        low = np.int64(bucket_starts[wanted[row] >> shift])
+        for _ in range(_PROBES):
+            low += table[low, 0] < wanted[row]
+        if table[low, 0] != wanted[row]:
+            high = np.int64(bucket_starts[(wanted[row] >> shift) + 1])
+            while high - low > 1:
+                middle = (low + high) >> 1
+                low, high = (middle, high) if table[middle, 0] <= wanted[row] else (low, middle)
+        numbers[row] = table[low, 1]
 
 
-class _Places:
-    """Where each of some ascending ids stands. A search of them all would miss the cache at every step."""
+class _Numbering:
+    """A number for each of some ascending ids. A search of them all would miss the cache at every step."""
 
-    def __init__(self, ids: Ids) -> None:
-        self.ids, top = ids, int(ids.max(initial=0))
-        self.shift = (2 * top // max(1, len(ids))).bit_length()
-        self.starts = np.searchsorted(ids, np.arange((top >> self.shift) + 2) << self.shift)
+    def __init__(self, ids: Ids, numbers: Ids) -> None:
+        self.table, top = np.column_stack([ids, numbers]), int(ids.max(initial=0))
+        self.shift = (top // max(1, len(ids))).bit_length()
+        self.starts = starts_of(counts_of(ids >> self.shift, (top >> self.shift) + 1), narrow_type(len(ids)))
 
     def of(self, wanted: NDArray[Any]) -> Ids:
-        places = np.empty(wanted.size, np.int64)
-        _find(self.ids, self.starts, self.shift, wanted.astype(np.int64).reshape(-1), places)
-        return places.reshape(wanted.shape)
+        numbers = np.empty(wanted.shape, self.starts.dtype)
+        _find(*unsigned(self.table, self.starts), self.shift, *unsigned(wanted.reshape(-1)), numbers.reshape(-1))
+        return numbers
 
 
 @native
-def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level: int, values: Ids, taken: Ids) -> int:
+def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level: int, values: Ids, marks: Ids) -> int:
     """Give a value to each waiting node whose earlier neighbours all have one: `level`, or if negative a colour."""
     left = 0
     for node in waiting:
@@ -55,8 +76,8 @@ def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level
                 if values[other] < 0:
                     ready = False
                     break
-                if level < 0 and values[other] < len(taken):
-                    taken[values[other]] = node
+                if level < 0 and values[other] < len(marks):
+                    marks[values[other]] = node
         if not ready:
             waiting[left] = node
             left += 1
@@ -64,7 +85,7 @@ def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level
             values[node] = level
         else:
             color = 0
-            while taken[color] == node:
+            while marks[color] == node:
                 color += 1
             values[node] = color
     return left
@@ -75,7 +96,7 @@ def _listeners(edges: Ids, owner: Ids, mine: NDArray[np.bool_]) -> tuple[Ids, Id
     count, pairs = max(1, len(owner)), [np.zeros(0, np.int64)]
     for start in range(0, len(edges), directory.TURN_ROWS):
         rows = edges[start : start + directory.TURN_ROWS]
-        cut = rows[mine[rows[:, 0]] != mine[rows[:, 1]]]
+        cut = rows.compress(np.not_equal(*taken(mine, rows).T), axis=0)
         node, ghost = np.where(mine[cut[:, :1]], cut, cut[:, ::-1]).T
         pairs.append(owner[ghost].astype(np.int64) * count + node)
     peers, nodes = np.divmod(distinct(np.concatenate(pairs)), count)
@@ -83,72 +104,74 @@ def _listeners(edges: Ids, owner: Ids, mine: NDArray[np.bool_]) -> tuple[Ids, Id
 
 
 def _in_order(
-    world: World, known_ids: _Places, owner: Ids, edges: Ids, position: Ids, *, coloring: bool
+    world: World, ids: Ids, numbering: _Numbering, owner: Ids, edges: Ids, position: Ids, *, coloring: bool
 ) -> NDArray[Any]:
     """For all known nodes, greedy colours in the order of `position`, or the exchanges that come before each."""
-    ids = known_ids.ids
     mine, values = owner == world.rank, np.full(len(ids), -1, np.int32)
     peers, untold = _listeners(edges, owner, mine)
-    starts, neighbors = neighbor_lists(edges, len(ids))
+    starts, neighbors = unsigned(*neighbor_lists(edges, len(ids)))
     waiting = inverse(position)
-    waiting, taken = waiting[mine[waiting]], np.full(np.diff(starts).max(initial=0) + 1, -1)
+    waiting, marks = waiting[mine[waiting]], np.full(np.diff(starts).max(initial=0) + 1, -1)
     level = 0
     while world.reduce(len(waiting), max):
         waiting = waiting[
-            : _visit_ready(starts, neighbors, position, waiting, -1 if coloring else level, values, taken)
+            : _visit_ready(starts, neighbors, position, waiting, -1 if coloring else level, values, marks)
         ]
         known = values[untold] >= 0
         told, to, untold, peers = untold[known], peers[known], untold[~known], peers[~known]
         for turn in turns(world, len(told)):
             heard, said = route(world, to[turn], ids[told[turn]], values[told[turn]])
-            values[known_ids.of(heard)] = said
+            values[numbering.of(heard)] = said
         level += 1
     return values
 
 
-def _touching_edges(clusters: Clusters, owners: NDArray[Any], total: int) -> tuple[Ids, NDArray[Any]]:
+def _touching_edges(
+    clusters: Clusters, owner_of: Callable[[Ids], NDArray[Any]], total: int
+) -> tuple[Ids, NDArray[Any]]:
     """The ids, ascending, and the rows of the edges that have an end on this rank."""
-    id_parts, parts = [narrow(np.zeros(0), total)], [clusters.edges[:0].copy()]
+    parts = [(narrow(np.zeros(0), total), clusters.edges[:0].copy())]
+    slices = np.arange(1, clusters.world.size) * Directory(clusters.world, total).share
     for first, edges in clusters.edge_turns():
-        ends = clusters.home.look_up(owners, edges)
-        cut = np.flatnonzero(ends[:, 0] != ends[:, 1])
-        rows = np.concatenate([np.arange(len(edges)), cut])
-        sent = narrow(rows + first, total), edges[rows].astype(clusters.edges.dtype)
-        numbers, pairs = route(clusters.world, np.concatenate([ends[:, 0], ends[cut, 1]]), *sent)
-        id_parts.append(numbers)
-        parts.append(pairs)
-    edge_ids, edges = np.concatenate(id_parts), np.concatenate(parts)
-    del id_parts, parts
-    order = np.argsort(edge_ids, kind="stable")
-    return edge_ids[order], edges.take(order, axis=0)
+        ranks, sent = owner_of(edges), np.ones(edges.shape, np.bool_)
+        sent[:, 1] = ranks[:, 0] != ranks[:, 1]
+        rows = (ends := np.flatnonzero(sent)) >> 1
+        ids, pairs = route(clusters.world, ranks.take(ends), narrow(rows + first, total), taken(edges, rows))
+        senders = np.unique(np.searchsorted(ids, slices))
+        parts += zip(np.split(ids, senders), np.split(pairs, senders), strict=True)
+    parts.sort(key=lambda part: part[0][:1].tolist())  # each is a stretch of one rank's slice
+    return np.concatenate([ids for ids, _ in parts]), np.concatenate([pairs for _, pairs in parts])
 
 
 def _ranked(keys: Ids) -> Ids:
-    return narrow(inverse(np.argsort(keys, kind="stable")), len(keys))
+    return inverse(stable_order(keys), narrow_type(len(keys)))
 
 
 def scatter(graph: Graph, schedule: str, partition: Partition, world: World) -> Share:
     """Collective."""
     clusters = Clusters(graph, world)
-    owners = cluster_owners(clusters, partition, world.size).astype(np.int32)
-    edge_ids, pairs = _touching_edges(clusters, owners, graph.num_edges)
+    home, clustered = clusters.home, clusters.coarse is not None
+    owners = cluster_owners(clusters, partition, world.size).astype(np.min_scalar_type(world.size))
+    owner_of = clusters.reader(owners)
+    edge_ids, pairs = _touching_edges(clusters, owner_of, graph.num_edges)
     own = [route(world, owners[turn], clusters.ids[turn])[0] for turn in turns(world, len(owners))]
-    ids = distinct(np.concatenate([pairs.reshape(-1), *own], dtype=pairs.dtype, casting="unsafe"))
-    places = _Places(ids := ids.astype(np.int64))
-    edges = np.empty(pairs.shape, narrow(ids[:0], len(ids)).dtype)
-    for start in range(0, len(pairs), directory.TURN_ROWS):
-        edges[start : start + directory.TURN_ROWS] = places.of(pairs[start : start + directory.TURN_ROWS])
-    clustered = clusters.coarse is not None
-    owner = clusters.home.look_up(owners, ids)
-    position = _ranked(clusters.home.look_up(clusters.precedence, ids))
-    del clusters, owners, pairs, own
+    ids = distinct(np.concatenate([pairs.reshape(-1), *own], dtype=pairs.dtype))
+    position = _ranked(home.look_up(clusters.precedence, ids))
+    straight = np.arange(len(ids), dtype=position.dtype)
+    # Nodes in clusters are numbered by position, which puts neighbours close in memory from here on.
+    numbering = _Numbering(ids, position if clustered else straight)
+    if clustered:
+        ids, position = taken(ids, inverse(position, position.dtype)), straight
+    edges, owner = numbering.of(pairs), owner_of(ids)
+    del clusters, owners, owner_of, pairs, own, straight
 
-    phase = np.zeros_like(owner)
+    phase = np.zeros(len(ids), np.int32)
     if schedule == "colored" or (schedule == "sweep" and not clustered):
-        phase = _in_order(world, places, owner, edges, position, coloring=True)
+        phase = _in_order(world, ids, numbering, owner, edges, position, coloring=True)
     if not clustered:
         position = _ranked(phase)
     if schedule == "sweep":
-        phase = _in_order(world, places, owner, edges, position, coloring=False)
+        phase = _in_order(world, ids, numbering, owner, edges, position, coloring=False)
     phases = world.reduce(int(phase.max(initial=0)), max) + 1
-    return Share(graph.shape, graph.edge_starts, phases, ids, owner, phase, position, edge_ids, edges, ())
+    per_node = ids.astype(np.int64), owner, phase, inverse(position, position.dtype)
+    return Share(graph.shape, graph.edge_starts, phases, *per_node, edge_ids, edges, ())

@@ -12,7 +12,7 @@ from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.sources import Piece, block_ids, block_shape
 from relaxmpi.parallel.layout import Layout
 from relaxmpi.parallel.lists import ListLayout, Share
-from relaxmpi.parallel.orders import Orders, inverse
+from relaxmpi.parallel.orders import Orders
 from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.spanning import Forest
 from relaxmpi.parallel.world import World
@@ -25,18 +25,13 @@ def owners_in(home: Layout, world: World) -> NDArray[Any]:
 
 
 def _share(graph: Graph, forest: Forest, owner: NDArray[Any], world: World) -> Share:
-    ids, edges, edge_ids = np.arange(graph.num_nodes), forest.edges, forest.edge_ids
-    position, phase, phases = inverse(forest.order), np.zeros(graph.num_nodes, np.int64), 1
+    """Ports follow the order of the edges, which is therefore the same for every partition."""
+    phase = np.zeros(graph.num_nodes, np.int64)
     if world.size > 1:
-        phase = Orders(edges, graph.num_nodes).levels(forest.order, owner.astype(np.int64))
-        known = owner == world.rank
-        # Ports follow the order of the edges, which must then be the same for every partition.
-        touching = np.flatnonzero(known[edges].any(axis=1))
-        known[edges[touching]] = True
-        ids, phases = np.flatnonzero(known), int(phase.max(initial=0)) + 1
-        edges, edge_ids = (np.cumsum(known) - 1)[edges[touching]], edge_ids[touching]
-        owner, phase, position = owner[ids], phase[ids], position[ids]
-    return Share(graph.shape, graph.edge_starts, phases, ids, owner, phase, position, edge_ids, edges, ())
+        phase = Orders(forest.edges, graph.num_nodes).levels(forest.order, owner.astype(np.int64))
+    per_node, phases = (np.arange(graph.num_nodes), owner, phase, forest.order), int(phase.max(initial=0)) + 1
+    share = Share(graph.shape, graph.edge_starts, phases, *per_node, forest.edge_ids, forest.edges, ())
+    return share if world.size == 1 else share.seen_by(world.rank)
 
 
 def wavefront(graph: Graph, forest: Forest, home: Layout, owner: NDArray[Any], world: World) -> ListLayout:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import sys
 import time
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import Piece
+from relaxmpi.model.storage import raw_bytes
 from relaxmpi.parallel.failure import abort_at_exit, launched_ranks
 from relaxmpi.parallel.hosts import bound_cores, limit_threads
 
@@ -39,18 +41,15 @@ class World:
         self.comm = comm
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
-        self.reductions = 0  # collective calls so far
         self.busy = False  # others may be waiting for this rank's halo
         self._ended = False
         self._under_way: dict[int, Any] = {}  # MPI writes to these buffers even if an error means that no one waits
 
     def reduce(self, value: T, combine: Callable[[T, T], T]) -> T:
         """Combine one small Python value from each rank, in rank order."""
-        self.reductions += 1
         return value if self.comm is None else self.comm.allreduce(value, combine)
 
     def allgather(self, value: T) -> list[T]:
-        self.reductions += 1
         return [value] if self.comm is None else list(self.comm.allgather(value))
 
     def maximum(self, values: NDArray[T]) -> NDArray[T]:  # type: ignore[type-var]
@@ -74,7 +73,6 @@ class World:
 
     def begin_totals(self, sums: list[int], peaks: list[int]) -> Callable[[], list[int]]:
         """As `begin_reduction`, for exact sums of very long integers and then maxima of ones from 0 to 2^64 - 1."""
-        self.reductions += 1
         if self.comm is None:
             return lambda: sums + peaks
         digits = np.frombuffer(b"".join(n.to_bytes(_SUM_BYTES, "little", signed=True) for n in sums), "<u4")
@@ -84,7 +82,6 @@ class World:
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list on the others."""
-        self.reductions += 1
         return [value] if self.comm is None else list(self.comm.gather(value) or ())
 
     def barrier(self) -> None:
@@ -114,12 +111,22 @@ class World:
         return len(own) / max(1, sum(not own.isdisjoint(cores) for cores in self.host_bindings))
 
     def broadcast(self, value: T) -> T:
-        self.reductions += 1
         return value if self.comm is None else self.comm.bcast(value)
 
-    def alltoall(self, parts: list[T]) -> list[T]:
-        self.reductions += 1
-        return parts if self.comm is None else list(self.comm.alltoall(parts))
+    def swap_counts(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
+        """From how many rows this rank has for each rank, how many each has for it."""
+        self.comm.Alltoall(counts, theirs := np.empty_like(counts))
+        return theirs
+
+    def swap_rows(self, rows: NDArray[Any], sent: NDArray[np.int64], received: NDArray[np.int64]) -> NDArray[Any]:
+        """`rows` lie in the order of the ranks that get them, and those returned in the order of their senders."""
+        from mpi4py import MPI
+
+        arrived = np.empty((received.sum(), *rows.shape[1:]), rows.dtype)
+        row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
+        self.comm.Alltoallv([raw_bytes(rows), sent.tolist(), row], [raw_bytes(arrived), received.tolist(), row])
+        row.Free()
+        return arrived
 
     def _roll_call(self, status: int, patient: bool = False) -> tuple[int, int]:
         """The worst status of any rank, and the lowest rank that has it."""

@@ -1,5 +1,7 @@
 """On large problems the stopping test is combined during the next round."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -47,14 +49,16 @@ def test_a_checkpoint_keeps_a_test_that_is_under_way(problem, monkeypatch, tmp_p
 def test_same_bits_and_no_more_collective_calls_than_measured_rounds(problem, monkeypatch, rule, tol):
     monkeypatch.setattr(history, "OVERLAPPED", 0)
     assert_same_bits(rx.solve(problem, rule, tol=tol), rx.solve(problem, rule, tol=tol, comm=World()))
-    roll_calls, roll_call = [], World._roll_call
-    monkeypatch.setattr(World, "_roll_call", lambda *given: roll_calls.append(1) or roll_call(*given))
-    counts = []
+    calls, counts = [], []
+    for name in ("_roll_call", "begin_totals", "reduce", "allgather", "gather", "broadcast", "swap_rows", "barrier"):
+        method = getattr(World, name)
+        monkeypatch.setattr(World, name, lambda *given, name=name, method=method: calls.append(name) or method(*given))
     for rounds in (40, 104):
-        before = len(roll_calls), world_of().reductions
         rx.solve(problem, rule, tol=None, max_rounds=rounds, progress=len)
-        counts.append(np.subtract((len(roll_calls), world_of().reductions), before))
-    assert (counts[1] - counts[0]).tolist() == [0, 2]
+        counts.append(Counter(calls))
+        calls.clear()
+    counts[1].subtract(counts[0])
+    assert {name: more for name, more in counts[1].items() if more} == {"begin_totals": 2}
 
 
 @pytest.mark.mpi

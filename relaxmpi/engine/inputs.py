@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.engine.edge_tables import tables_by_slot
 from relaxmpi.model import checks
-from relaxmpi.model.conversions import KINDS, Terms, convert_unary
+from relaxmpi.model.conversions import KINDS, Terms, convert_unary, extreme_costs
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import ArraySource, Source, block_shape
@@ -32,10 +33,13 @@ def _finite_size(values: NDArray[Any], low: float, high: float) -> float:
     return max(-low, high, 0.0)
 
 
+def _loaded_type(given: DType, at_most: DType) -> DType:
+    """The given type if kernels can read it and it is no wider than `at_most`; else that."""
+    return given if given.isnative and given != np.float16 and given.itemsize <= at_most.itemsize else at_most
+
+
 def _loadable(values: NDArray[Any], at_most: DType = FLOAT64) -> NDArray[Any]:
-    """The array itself if kernels can read it as it is and it is no wider than `at_most`; else a copy in that type."""
-    direct = values.dtype.isnative and values.dtype != np.float16 and values.itemsize <= at_most.itemsize
-    return np.ascontiguousarray(values, None if direct else at_most)
+    return np.ascontiguousarray(values, _loaded_type(values.dtype, at_most))
 
 
 def _band_shape(profile: NDArray[Any], form: str, labels: int) -> TableShape | None:
@@ -58,13 +62,16 @@ class Inputs:
         self.problem, self.layout, self.arguments = problem, layout, Arguments()
         with world.together():
             self.terms = problem.terms(rule.form, as_written=True)
-            costs = self.terms if rule.form == "costs" else problem.terms("costs")
+            costs = (
+                self.terms if rule.form == "costs" else None if self._implies_costs(rule) else problem.terms("costs")
+            )
             self._check_tables(rule)
             rows = problem.unary_source.read(layout.block)
             low, high = checks.node_range(rows, problem.form, self._node_place)
             weights = None if problem.weights is None else layout.read_edges(problem.weights)
             lightest, heaviest = (1.0, 1.0) if weights is None else self._weight_range(weights)
-            ranges = [(table, *checks.value_range(table, checks.COSTS, "pair costs")) for table in costs.tables()]
+            tables = [extreme_costs(self.terms.pair.values, rule.form)] if costs is None else costs.tables()
+            ranges = [(table, *checks.value_range(table, checks.COSTS, "pair costs")) for table in tables]
             hard_tables = any(high == math.inf for _, _, high in ranges)
             if lightest < 0 and (rule.form in KINDS or hard_tables):
                 raise InputError(f"a weight is {lightest:g}, but weights must be 0 or more with this rule or table")
@@ -84,7 +91,10 @@ class Inputs:
             if weights is not None:
                 self.arguments["weights"] = _loadable(weights)
             table = self._bind_tables("", self.terms, rule.form, self.dtype)
-            cost_table = self._bind_tables("cost.", costs, "costs", FLOAT64)
+            if costs is None and self.terms.pair.values.itemsize <= self.dtype.itemsize:
+                self.arguments["cost.tables"], cost_table = self.arguments["tables"], table._replace(derived=True)
+            else:
+                cost_table = self._bind_tables("cost.", costs or problem.terms("costs"), "costs", FLOAT64)
         self.build = Build(
             problem.num_labels,
             self.dtype,
@@ -96,6 +106,12 @@ class Inputs:
             cost_table,
             cost_is_log=problem.form != "costs",
         )
+
+    def _implies_costs(self, rule: Rule) -> bool:
+        """Whether kernels can read costs from the rule's own table per edge, which spares a second, wider copy."""
+        pair, form = self.problem.pair, self.problem.form
+        alone = pair.scope == "edge" and len(pair.values) > 0 and pair.reverse is None and not self.problem.hyperedges
+        return alone and form == rule.form and form in ("correlation", "constraints")
 
     def _node_place(self, where: tuple[int, ...]) -> list[int]:
         """The index in the whole node array of an index in this rank's rows."""
@@ -169,15 +185,13 @@ class Inputs:
     def _by_column(self, pair: Pair, sets: bool, dtype: DType, padding: int) -> NDArray[Any]:
         """Each table as its first node sees it and as its second does, transposed so that columns are contiguous."""
         if pair.scope == "edge":
-            reverse = None if pair.reverse is None else self.layout.read_edges(ArraySource(pair.reverse))
-            pair = Pair("edge", self.layout.read_edges(ArraySource(pair.values)), reverse)
-        elif pair.scope == "direction" and "ends" in self.layout.arguments:
+            given = np.result_type(pair.values, pair.backward())
+            return tables_by_slot(pair, self.layout, None if sets else _loaded_type(given, dtype))
+        if pair.scope == "direction" and "ends" in self.layout.arguments:
             self.arguments["directions"] = self._directions_by_slot()
         both = np.stack([pair.values.swapaxes(1, 2), pair.backward().swapaxes(1, 2)], axis=1)
         if sets:
             return pack_sets(both)
-        if pair.scope == "edge":
-            return _loadable(both, dtype)
         stored = aligned_zeros((*both.shape[:-1], both.shape[-1] + padding), dtype)
         stored[..., : both.shape[-1]] = both
         return stored

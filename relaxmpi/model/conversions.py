@@ -82,6 +82,11 @@ def _entries(source: str, target: str, tables: list[Table]) -> Callable[[Table],
     return lambda table: 2.0 * table / max(1.0, high) - 1
 
 
+def extreme_costs(tables: Table, form: str) -> Table:
+    """The least and the greatest cost in tables of this form, in either order."""
+    return _entries(form, "costs", [])(np.array([tables.min(), tables.max()]))
+
+
 def _columns_sum_to_one(tables: Table) -> Table:
     sums = tables.sum(axis=1, keepdims=True)
     return np.asarray(np.divide(tables, sums, out=np.full(tables.shape, 1 / tables.shape[1]), where=sums > 0))

@@ -132,7 +132,7 @@ class ArraySource(Source):
         """A part of a large file is copied a slab at a time, or the pages around its rows would stay in memory too."""
         mapping = _shared_mapping(self.array) if self.array.size > _SLAB else None
         if mapping is None or (isinstance(block, tuple) and self.array[block].flags.c_contiguous):
-            return self._rows(block)
+            return self.rows(block)
         rows = np.empty((*block_shape(block), *self.row), self.dtype)
         if isinstance(block, tuple):
             self.read_into(rows, block)
@@ -140,7 +140,7 @@ class ArraySource(Source):
         ids, step = block.reshape(-1), max(1, _SLAB // math.prod(self.row))
         slabs = (ids // step).astype(np.min_scalar_type(math.prod(self.shape) // step))
         for places in np.split(np.argsort(slabs, kind="stable"), np.cumsum(np.bincount(slabs))[:-1]):
-            rows.reshape(len(ids), *self.row)[places] = self._rows(ids[places])
+            rows.reshape(len(ids), *self.row)[places] = self.rows(ids[places])
             mapping.madvise(mmap.MADV_DONTNEED)
         return rows
 
@@ -148,7 +148,8 @@ class ArraySource(Source):
         if self.array.size > _SLAB and (mapping := _shared_mapping(self.array)) is not None:
             mapping.madvise(mmap.MADV_DONTNEED)
 
-    def _rows(self, block: Block) -> NDArray[Any]:
+    def rows(self, block: Block) -> NDArray[Any]:
+        """As `read`, but the caller must `release`."""
         if isinstance(block, tuple):
             return np.asarray(self.array[block])
         if self.array.flags.c_contiguous:

@@ -232,13 +232,10 @@ class ListLayout(Layout):
     def own(self, array: NDArray[Any]) -> NDArray[Any]:
         return array[: self.count]
 
-    def edges_by_slot(self) -> Ids:
+    def read_edges(self, source: Source) -> NDArray[Any]:
         ids = np.empty(self.local_edges, np.int64)
         ids[self.slot] = self.edge_ids
-        return ids
-
-    def read_edges(self, source: Source) -> NDArray[Any]:
-        return source.read(self.edges_by_slot())
+        return source.read(ids)
 
     def edge_slots(self) -> tuple[Ids, Ids, NDArray[np.bool_]]:
         return self.slot.astype(np.int64), self.edge_ids.astype(np.int64), self.edges < self.count

@@ -17,6 +17,7 @@ from relaxmpi.rules.records import MEAN, UNMET, Records
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import FLOAT64, INT, CannotPack, Code, Reg, Value
+from relaxmpi.vector.derived import DerivedCosts
 from relaxmpi.vector.keyed import keyed_bits, unit_interval
 from relaxmpi.vector.labels import Vector, each
 from relaxmpi.vector.ops import log, maximum, where
@@ -188,6 +189,8 @@ class Node:
     def table(self, number: Value, weight: Value = None) -> Table:
         shape = self.build.cost_table if self.prefix else self.build.table
         common = self.lanes, self.code[self.prefix + self._tables], number, self.dtype, weight, self.hard
+        if shape.derived:
+            return DerivedCosts(*common, shape.sets)
         if shape.scope == "band":
             return BandSetTable(*common, shape.reach) if shape.sets else BandTable(*common, shape.reach, shape.linear)
         return SetTable(*common) if shape.sets else DenseTable(*common, shape.padding)

@@ -20,6 +20,7 @@ class TableShape(NamedTuple):
     reach: int = 0
     linear: bool = False
     padding: int = 0
+    derived: bool = False  # of costs: the array is the rule's own, in its form
 
 
 @dataclass(frozen=True)

@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import unicodedata
-from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relaxmpi.formats.cells import (
     HEAD,
     MISSING,
     NUMBER,
-    Row,
+    SAMPLE,
     delimiter_of,
-    filled_columns,
-    first_rows,
     number_in,
     plain_title,
-    rows_of,
     titled_column,
-    wrong_width,
 )
 from relaxmpi.formats.listing import Fault, Listing, check_count, is_whole, natural_names, quoted
 from relaxmpi.formats.numbered import read_gset
-from relaxmpi.formats.scan import scan_edges
-from relaxmpi.formats.text import lines_of
+from relaxmpi.formats.scan import Ints, Reals, Text
+from relaxmpi.formats.table import Row, Table
+from relaxmpi.formats.words import EMPTY, numbered, reals, strings
 
 _ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
 _SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vertex|id)(id)?[1a]")
@@ -42,7 +35,7 @@ _UNIT = re.compile(r"|-+|\[[^][]*\]")
 _TOTAL = re.compile("(grand)?(total|sum)s?")
 _NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
 _TITLE_ROWS = 20
-_TAG_SEARCH = 99_999  # characters
+_TAG_SEARCH = 99_999  # bytes
 
 
 @dataclass
@@ -58,10 +51,10 @@ class _Layout:
 def _numeric(rows: list[Row], column: int) -> bool:
     """Mostly, so that one bad cell is reported and does not change the layout."""
     cells = [row[column] for _, row in rows if len(row) > column and row[column]]
-    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+    return 2 * len(list(filter(NUMBER.fullmatch, cells))) > len(cells)
 
 
-def _is_header(rows: list[Row], text: str, tabular: bool) -> bool:
+def _is_header(rows: list[Row], text: Text, tabular: bool) -> bool:
     first, rest = rows[0][1], rows[1:]
     if any(NUMBER.fullmatch(cell) for cell in first[:2]):
         return False
@@ -71,13 +64,17 @@ def _is_header(rows: list[Row], text: str, tabular: bool) -> bool:
         return False
     # Among names alone, a header is a pair that never comes back, where most names do.
     seen = Counter(cell for _, row in rest for cell in row[:2])
-    alone = all(len(re.findall(rf"{re.escape(cell)}(?!\w)", text)) <= 1 for cell in first[:2] if len(cell) > 1)
-    return alone and not seen.keys() & set(first[:2]) and len(seen) < 2 * len(rest) and min(map(len, first[:2])) > 1
+    if seen.keys() & set(first[:2]) or len(seen) >= 2 * len(rest) or min(map(len, first[:2])) <= 1:
+        return False
+    whole = text.string()
+    return all(whole.count(cell) <= 1 or len(re.findall(rf"{re.escape(cell)}(?!\w)", whole)) <= 1 for cell in first[:2])
 
 
 def _titled_layout(rows: list[Row], delimiter: str) -> _Layout | None:
     """From a row near the top that has known titles for both ends. A row of units may follow it."""
     for place, (number, cells) in enumerate(rows[:_TITLE_ROWS]):
+        if all(map(str.isdigit, cells[:-1])):
+            continue
         source, target = titled_column(_SOURCE, cells), titled_column(_TARGET, cells)
         if source is not None and target is not None and (place == 0 or not _could_be_edges(rows[:place], cells)):
             units = [line for line, row in rows[place + 1 : place + 2] if all(map(_UNIT.fullmatch, row))]
@@ -85,17 +82,17 @@ def _titled_layout(rows: list[Row], delimiter: str) -> _Layout | None:
     return None
 
 
-def _layout(text: str, rows: list[Row], delimiter: str, tabular: bool, header: bool | None) -> _Layout:
+def _layout(table: Table, rows: list[Row], delimiter: str, tabular: bool, header: bool | None) -> _Layout:
     if header is not False and (titled := _titled_layout(rows, delimiter)):
         return titled
-    notes, width = [], Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    notes, width = [], Counter([len(cells) for _, cells in rows]).most_common(1)[0][0]
     while len(rows) > 1 and len(rows[0][1]) == 1 < width and not NUMBER.fullmatch(rows[0][1][0]):
         notes, rows = [f"the title on line {rows[0][0]} left out"], rows[1:]
     number, cells = rows[0]
-    filled = filled_columns(rows, width)
+    filled = table[:SAMPLE][-len(rows) :].filled(width)
     indexed = not cells[0] and len(cells) > 2 and not any(map(NUMBER.fullmatch, cells))  # as pandas writes it
     ends = [1, 2] if indexed else filled[:2] if len(filled) > 1 else [0, 1]
-    if header or (header is None and _is_header(rows, text, tabular)):
+    if header or (header is None and _is_header(rows, table.text, tabular)):
         if titled_column(_WEIGHT, cells) in ends:
             raise Fault(f"an edge needs two columns of nodes before its weight, not {quoted(' '.join(cells))}", number)
         notes += [f"line {number}, {quoted(delimiter.join(cells))}, taken for a header"] * (header is None)
@@ -130,7 +127,7 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
     return None
 
 
-def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
+def _by_number(ids: Ints) -> tuple[Ints, Any]:
     """Positions in rising order of id, and the ids."""
     # Dense ids need no sorting. Read as unsigned, a negative id is huge, and so takes the other way.
     if ids.size and (largest := int(ids.view(np.uint64).max())) < 8 * ids.size:
@@ -138,40 +135,20 @@ def _by_number(ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Any]:
         used[ids] = True
         if used.all():
             return ids, range(len(used))
-        return (np.cumsum(used) - 1).take(ids), np.flatnonzero(used).tolist()
+        return (np.cumsum(used) - 1).take(ids), np.flatnonzero(used)
     names, positions = np.unique(ids, return_inverse=True)
-    return positions.reshape(ids.shape), names.tolist()
-
-
-def _read_quickly(text: str, layout: _Layout, rows: list[Row]) -> Listing | None:
-    """For large files. None unless `_read_words` would give the same."""
-    scan = partial(scan_edges, text, layout.skipped, layout.columns, layout.width, layout.delimiter)
-    if all(_numeric(rows, column) for column in layout.columns[:2]) and (found := scan()):
-        return Listing(*_by_number(found.pairs), found.weights)
-    if not (found := scan(named=True)):
-        return None
-    # The scan knows nothing of empty cells, comments, blanks around a name, or titles that come again.
-    words = "\n".join(["", *found.words, ""])
-    inner_blanks = r"[^\S\n]" if layout.delimiter == " " else r"[^\S\n]\n"
-    if re.search(r"\n[\s#%/`]", words) or re.search(inner_blanks, words) or {*layout.titles} & {*found.words}:
-        return None
-    return _named(found.pairs, found.words, found.weights, lambda place: _first_line(text, layout, found.pairs, place))
-
-
-def _first_line(text: str, layout: _Layout, pairs: NDArray[np.int64], name: int) -> int:
-    lines = (number for number, line in enumerate(lines_of(text), 1) if number > layout.skipped and line.strip())
-    return next(itertools.islice(lines, int((pairs == name).argmax()) // 2, None))
+    return positions.reshape(ids.shape), names
 
 
 def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
     """A slip of the hand makes a new node, so names that look like one are reported."""
+    joined = "\n".join(names) + "\n"
     whole = [name.isdecimal() or (name[0].isdecimal() and is_whole(name)) for name in names]
     if len(names) / 2 < sum(whole) < len(names):
         odd = [place for place in range(len(names)) if not whole[place]]
         if (place := next((place for place in odd if MISSING.fullmatch(names[place])), None)) is not None:
             raise Fault(f"{quoted(names[place])} marks a missing value, but an edge needs two nodes", line_of(place))
         return [f"most names are whole numbers, but not {quoted(names[odd[0]])} on line {line_of(odd[0])}"]
-    joined = "\n".join(names) + "\n"
     if (folded := unicodedata.normalize("NFKC", joined).casefold().replace(".\n", "\n")) != joined:
         seen: dict[str, str] = {}
         for name, key in zip(names, folded.split("\n"), strict=False):
@@ -180,44 +157,53 @@ def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
     return []
 
 
-def _named(pairs: NDArray[np.int64], words: list[str], weights: Any, line_of: Callable[[int], int]) -> Listing:
+def _nodes(table: Table, ends: Ints) -> Listing:
+    if ends.size and ends.min() >= 0 and ends.max() < 8 * ends.size:
+        return Listing(*_by_number(ends))
+    pairs, distinct = numbered(table.text, ends)
+
+    def line_of(place: int) -> int:
+        return int(table.lines[(pairs == place).argmax() // 2])
+
+    words = strings(table.text, distinct) if distinct.min(initial=0) < 0 else []
+    if "\n" in "".join(words):
+        place = next(place for place, word in enumerate(words) if "\n" in word)
+        raise Fault("a name runs over several lines: a quote may be left open", line_of(place))
     names = natural_names(words)
-    if names and isinstance(names[0], int):
-        return Listing(*_by_number(np.array(names, np.int64)[pairs]), weights)
+    if not names or isinstance(names[0], int):
+        positions, ids = _by_number(np.array(names, np.int64) if names else distinct)
+        return Listing(positions.take(pairs), ids)
     notes = _doubts(names, line_of)
     if names != words:  # an accent has two spellings
         merged = {name: place for place, name in enumerate(dict.fromkeys(names))}
-        pairs, names = np.array([merged[name] for name in names], np.int64)[pairs], list(merged)
-    return Listing(pairs, names, weights, notes=notes)
+        pairs, names = np.array([merged[name] for name in names], np.int64).take(pairs), list(merged)
+    return Listing(pairs, names, notes=notes)
 
 
-def _read_words(rows: Iterator[Row], layout: _Layout) -> Listing:
-    position: dict[str, int] = {}
-    ends, weights, first_lines = array("q"), array("d"), list[int]()
+def _weights(table: Table, column: int) -> Reals:
+    weights, others = reals(table.text, table.columns(column).ravel())
+    for row, cell in others.items():
+        weights[row] = number_in(cell, int(table.lines[row]))
+    return weights
+
+
+def _edges(table: Table, layout: _Layout) -> Listing:
+    table = table[int(table.lines[: SAMPLE + 1].searchsorted(layout.skipped, "right")) :].without(layout.titles)
     source, target, *weighted = layout.columns
-    needed = max(layout.columns) + 1
-    for number, cells in rows:
-        if cells == layout.titles:  # files that were joined
-            continue
-        if len(cells) > layout.width and (layout.delimiter == " " or layout.titles or layout.width == needed):
-            raise wrong_width(cells, layout.width, number)
-        cells += [""] * (needed - len(cells))
-        if not (cells[source] and cells[target]):
-            if _TOTAL.fullmatch(plain_title(cells[source] + cells[target])) and next(rows, None) is None:
-                layout.notes.append(f"the total on line {number} left out")
-                break
-            raise Fault(f"an edge needs two nodes, not {quoted(' '.join(cells).strip())}", number)
-        for name in (cells[source], cells[target]):
-            if name not in position:
-                if "\n" in name:
-                    raise Fault("a name runs over several lines: a quote may be left open", number)
-                position[name] = len(position)
-                first_lines.append(number)
-            ends.append(position[name])
-        if weighted:
-            weights.append(number_in(cells[weighted[0]], number))
-    pairs, values = np.array(ends, np.int64).reshape(-1, 2), np.array(weights) if weighted else None
-    return _named(pairs, list(position), values, first_lines.__getitem__)
+    if layout.delimiter == " " or layout.titles or layout.width == max(layout.columns) + 1:
+        table.check_width(layout.width)
+    ends = table.columns(source, target)
+    if (empty := ends == EMPTY).any():
+        line, cells = table.row(row := empty.argmax() // 2)
+        if row < len(table) - 1 or not _TOTAL.fullmatch(plain_title("".join(strings(table.text, ends[row])))):
+            raise Fault(f"an edge needs two nodes, not {quoted(' '.join(cells).strip())}", line)
+        layout.notes.append(f"the total on line {line} left out")
+        table, ends = table[:-1], ends[:-1]
+    weights = _weights(table, *weighted) if weighted else None
+    listing = _nodes(table, ends)
+    listing.weights = weights
+    listing.notes += layout.notes
+    return listing
 
 
 def _without_dicts(text: str) -> str:
@@ -233,42 +219,44 @@ def _without_dicts(text: str) -> str:
 
 def _has_tags(head: str, delimiter: str, tabular: bool) -> bool:
     """Whether #name is a node: it stands in a second column, or starts several rows of a table."""
-    mark = re.escape(delimiter)
+    if "#" not in head:
+        return False
+    head, mark = head[: head.rindex("#") + 2], re.escape(delimiter)
     if delimiter != " " and re.search(rf"^[^#%\n][^{mark}\n]*{mark}#\w", head, re.MULTILINE):
         return True
     return tabular and len(re.findall(r"^#\w", head, re.MULTILINE)) > 1
 
 
-def read_edge_list(text: str, tabular: bool, weight: str | bool, header: bool | None) -> Listing:
+def read_edge_list(text: Text, tabular: bool, weight: str | bool, header: bool | None) -> Listing:
     """`tabular` says that the name ends in .csv or .tsv, as those of files with a header do."""
-    if re.search(r"^\S+ \S+ \{(?:'.*)?\}$", text[:HEAD], re.MULTILINE):
-        text = _without_dicts(text)
+    head = text.string(0, HEAD)
+    if "{" in head and re.search(r"^\S+ \S+ \{(?:'.*)?\}$", head, re.MULTILINE):
+        text = Text.of(_without_dicts(text.string()).encode())
     delimiter = delimiter_of(text)
-    tags = _has_tags(text[:_TAG_SEARCH], delimiter, tabular)
-    if not (rows := first_rows(text, delimiter, tags)):
+    table = Table.of(text, delimiter, _has_tags(text.string(0, _TAG_SEARCH), delimiter, tabular))
+    if not (rows := table[:SAMPLE].rows()):
         raise Fault("there are no edges in it")
     counts = rows[0][1]  # a G-set file starts with the counts of nodes and edges, which look like an edge
     has_counts = header is None and delimiter == " " and len(counts) == 2 and all(map(str.isdecimal, counts))
     if has_counts and len(rows) > 1 and all(len(cells) == 3 for _, cells in rows[1:-1] or rows[1:]):
         return read_gset(text)
-    layout = _layout(text, rows, delimiter, tabular, header)
+    layout = _layout(table, rows, delimiter, tabular, header)
     if rows[-1][0] <= layout.skipped:
         raise Fault("there are no edges in it")
     if (column := _weight_column(layout, rows, weight)) is not None:
         layout.columns.append(column)
-    listing = _read_quickly(text, layout, rows) or _read_words(rows_of(text, delimiter, layout.skipped, tags), layout)
-    listing.notes += layout.notes
+    listing = _edges(table, layout)
     if has_counts and _first_row_counts(listing):
         return read_gset(text)
-    snap = re.search(r"^# *Nodes: *[0-9]+ +Edges: *([0-9]{1,18})", text[:HEAD], re.MULTILINE)
+    snap = re.search(r"\n# *Nodes: *[0-9]+ +Edges: *([0-9]{1,18})", "\n" + head)
     if snap and int(snap[1]) > len(listing.pairs):
-        check_count(int(snap[1]), len(listing.pairs), "edges", text.count("\n", 0, snap.start()) + 1)
+        check_count(int(snap[1]), len(listing.pairs), "edges", head.count("\n", 0, snap.start()) + 1)
     return listing
 
 
 def _first_row_counts(listing: Listing) -> bool:
     """As an edge, the counts would name a node beyond all others, whose id happens to be the number of other rows."""
     pairs, names = listing.pairs, listing.names
-    if len(pairs) < 4 or not isinstance(names[0], int):
+    if len(pairs) < 4 or isinstance(names[0], str):
         return False
     return bool(names[pairs[0, 1]] == len(pairs) - 1 and pairs[0, 1] > pairs[0, 0] >= pairs[1:].max())

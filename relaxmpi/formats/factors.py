@@ -2,136 +2,180 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from relaxmpi.formats.text import read_text
+from relaxmpi.formats.numbers import Numbers, are_whole, index_below
+from relaxmpi.formats.scan import Ints, Reals, Text
+from relaxmpi.formats.words import numbered
 from relaxmpi.model.checks import HUGE, MAX_LABELS
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.problem import Problem
-from relaxmpi.model.sources import whole
+from relaxmpi.vector.native import native
 
 MAX_ENTRIES = 1 << 27  # of all tables, each padded to the largest label count
 MAX_ORDER = 26
-_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_LARGEST = 2**53
 
 
 class Words:
     """The words of a text file, taken in order. Nothing is allocated for a count that the file cannot honour."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.text = path, _COMMENT.sub("", read_text(path))
-        self.words, self.taken = self.text.split(), 0
+        self.path, self.numbers, self.taken = path, Numbers(Text.read(path), b"#"), 0
+        self.values = self.numbers.values
 
     @property
     def left(self) -> int:
-        return len(self.words) - self.taken
+        return len(self.values) - self.taken
 
-    def error(self, cause: str, back: int = 1) -> InputError:
-        """About the word `back` places before the next one."""
-        found = next(itertools.islice(re.finditer(r"\S+", self.text), max(self.taken - back, 0), None), None)
-        line = self.text.count("\n", 0, found.start() if found else 0) + 1
+    def error(self, cause: str, place: Any = None) -> InputError:
+        """About the word at `place`, or the last one taken."""
+        line = self.numbers.line_of(max(self.taken - 1, 0) if place is None else int(place))
         return InputError(f"{self.path}, line {line}: {cause}")
 
-    def take(self, count: int, what: str) -> list[str]:
+    def take(self, count: int, what: str) -> Reals:
         if count > self.left:
             raise self.error(
                 f"the file is cut off, or a count is wrong: {what} needs {count} values, {self.left} follow"
             )
         self.taken += count
-        return self.words[self.taken - count : self.taken]
+        return self.values[self.taken - count : self.taken]
 
-    def reals(self, count: int, what: str, low: float = 0, high: float = HUGE, is_whole: bool = False) -> NDArray[Any]:
-        words = self.take(count, what)
-        try:
-            values = np.array(words, np.float64)
-        except ValueError:
-            values = np.array([_number(word) for word in words])
-        fine = (values >= low) & (values <= high) & (not is_whole or values == np.floor(values))
-        if not fine.all():
-            place, kind = int(fine.argmin()), "a whole number" if is_whole else "a number"
-            limits = f"from {low:g} to {high:g}" if high < 2**53 else f"of {low:g} or more"
-            raise self.error(f"{what} must be {kind} {limits}, not {words[place][:40]!r}", count - place)
+    def refusal(self, place: Any, what: str, low: float, high: float, is_whole: bool) -> InputError:
+        kind = "a whole number" if is_whole else "a number"
+        limits = f"from {low:g} to {high:g}" if high < _LARGEST else f"of {low:g} or more"
+        return self.error(f"{what} must be {kind} {limits}, not {self.numbers.word(int(place))[:40]!r}", place)
+
+    def reals(self, count: int, what: str, low: float = 0, high: float = HUGE, is_whole: bool = False) -> Reals:
+        values = self.take(count, what)
+        if not (fine := (values >= low) & (values <= high) & (not is_whole or are_whole(values))).all():
+            raise self.refusal(self.taken - count + fine.argmin(), what, low, high, is_whole)
         return values
 
-    def integers(self, count: int, what: str, low: int = 0, high: int = 2**53) -> list[int]:
-        return [int(value) for value in self.reals(count, what, low, high, is_whole=True).tolist()]
-
-    def integer(self, what: str, low: int = 0, high: int = 2**53) -> int:
-        return self.integers(1, what, low, high)[0]
+    def integer(self, what: str, low: int = 0, high: int = _LARGEST) -> int:
+        if not (low <= (value := float(self.take(1, what)[0])) <= high and value.is_integer()):
+            raise self.refusal(self.taken - 1, what, low, high, True)
+        return int(value)
 
     def finish(self) -> None:
         if self.left:
-            raise self.error(f"{self.words[self.taken][:40]!r} follows the end of the content: is a count wrong?", 0)
+            word = self.numbers.word(self.taken)[:40]
+            raise self.error(f"{word!r} follows the end of the content: is a count wrong?", self.taken)
 
 
-def _number(word: str) -> float:
-    try:
-        return float(word)
-    except ValueError:
-        return math.nan
+@native
+def _read_scopes(values: Reals, starts: Ints, counts: Ints, sizes: Ints, scopes: Ints) -> int:
+    """Each row of `scopes` gets a factor's nodes in rising order. Gives the place of a faulty one, or 0."""
+    for factor in range(len(starts)):
+        size = 1
+        for axis in range(scopes.shape[1]):
+            place, at = starts[factor] + 1 + axis, axis
+            node = index_below(values[place], len(counts))
+            while at and scopes[factor, at - 1] > node:
+                scopes[factor, at], at = scopes[factor, at - 1], at - 1
+            if node < 0 or (at and scopes[factor, at - 1] == node):
+                return int(place)
+            scopes[factor, at], size = node, min(size * counts[node], 1 << 50)
+        sizes[factor] = size
+    return 0
+
+
+@native
+def _add_tables(
+    values: Reals,
+    starts: Ints,
+    counts: Ints,
+    labels: int,
+    costs: Reals,
+    sources: Ints,
+    slots: Ints,
+    stack: Reals,
+    work: Ints,
+) -> None:
+    """Each table goes into its slot, where the axes are in rising order of node and padded to the same length."""
+    order, lengths, strides, index = work.shape[1] - 1, work[0], work[1], work[2]
+    for factor in range(len(starts)):
+        lengths[0], strides[0] = 1, 0  # an axis in front of the rest, so that a constant has one too
+        for axis in range(1, order + 1):
+            lengths[axis], strides[axis] = counts[np.int64(values[starts[factor] + axis])], 1
+            for other in range(1, order + 1):
+                strides[axis] *= labels if values[starts[factor] + other] > values[starts[factor] + axis] else 1
+        source, target, axis, slot = sources[factor], 0, 0, np.uint64(slots[factor])
+        while axis >= 0:
+            for label in range(lengths[order]):
+                stack[slot, np.uint64(target + label * strides[order])] += costs[np.uint64(source + label)]
+            source, axis = source + lengths[order], order - 1
+            while axis >= 0 and index[axis] == lengths[axis] - 1:
+                target, index[axis], axis = target - index[axis] * strides[axis], 0, axis - 1
+            if axis >= 0:
+                target, index[axis] = target + strides[axis], index[axis] + 1
 
 
 class Factors:
-    """Reads the label counts, then collects tables of costs. Tables on the same nodes are added up."""
+    """Reads the label counts, then scopes, then tables of costs. Tables on the same nodes are added up."""
 
     def __init__(self, words: Words, num_nodes: int) -> None:
         self.words = words
-        self.counts = words.integers(num_nodes, "the list of label counts", 1, MAX_LABELS)
-        self.labels = max(self.counts)
-        self.tables: dict[tuple[int, ...], NDArray[np.float64]] = {}
-        self._scopes: set[frozenset[int]] = set()
+        self.counts = words.reals(num_nodes, "the list of label counts", 1, MAX_LABELS, True).astype(np.int64)
+        self.labels = int(self.counts.max())
+        self._groups: dict[int, tuple[Ints, Ints, Ints]] = {}  # by order: factors, their slots, and the slots' nodes
         self._entries = 0
-        self._reserve(num_nodes * self.labels)
+        self._reserve(num_nodes * self.labels, None)
 
-    def _reserve(self, entries: int) -> None:
+    def _reserve(self, entries: int, place: Any) -> None:
         self._entries += entries
         if self._entries > MAX_ENTRIES:
-            raise self.words.error(
-                f"padded to {self.labels} labels, the tables pass the limit of {MAX_ENTRIES} entries"
-            )
+            cause = f"padded to {self.labels} labels, the tables pass the limit of {MAX_ENTRIES} entries"
+            raise self.words.error(cause, place)
 
-    def scope(self, order: int, what: str) -> list[int]:
-        nodes = self.words.integers(order, f"a node of {what}", 0, len(self.counts) - 1)
-        if len(set(nodes)) < order:
-            raise self.words.error(f"{what} names a node twice")
-        if order > 1 and frozenset(nodes) not in self._scopes:
-            self._scopes.add(frozenset(nodes))
-            self._reserve(self.labels**order)
-        return nodes
+    def read_scopes(self, starts: Ints, name: str) -> Ints:
+        """At each start is an order, perhaps negated, and then that many nodes. Gives the sizes of the tables."""
+        self._starts, words = starts, self.words
+        orders, sizes = np.abs(words.values[starts]).astype(np.int64), np.empty(len(starts), np.int64)
+        for order in np.flatnonzero(np.bincount(orders)).tolist():
+            group = np.flatnonzero(orders == order)
+            scopes, found = np.empty((len(group), order), np.int64), np.empty(len(group), np.int64)
+            if place := _read_scopes(words.values, starts[group], self.counts, found, scopes):
+                what, last = f"{name} {starts.searchsorted(place) - 1}", len(self.counts) - 1
+                if 0 <= words.values[place] <= last and words.values[place].is_integer():
+                    raise words.error(f"{what} names a node twice", place)
+                raise words.refusal(place, f"a node of {what}", 0, last, True)
+            slots = np.zeros(len(group), np.int64)
+            for axis in range(order):  # a pair makes one key
+                slots = slots * len(self.counts) + scopes[:, axis]
+                slots = numbered(words.numbers.text, slots)[0] if axis or order == 1 else slots
+            distinct = np.empty((slots.max() + 1, order), np.int64)
+            distinct[slots], sizes[group] = scopes, found
+            self._groups[order] = group, slots, distinct
+            self._reserve(len(distinct) * self.labels**order * (order > 1), starts[group[-1]])
+        return sizes
 
-    def shape(self, nodes: list[int]) -> tuple[int, ...]:
-        return tuple(self.counts[node] for node in nodes)
-
-    def add(self, nodes: list[int], costs: NDArray[np.float64]) -> None:
-        key = tuple(sorted(nodes))
-        self.tables[key] = self.tables.get(key, 0.0) + costs.transpose(np.argsort(nodes))
-
-    def problem(self) -> Problem:
-        n, m = len(self.counts), self.labels
-        by_order: dict[int, list[tuple[int, ...]]] = {1: [], 2: []}
-        for key in self.tables:
-            by_order.setdefault(len(key), []).append(key)
-        stacks = {}
-        for order, keys in by_order.items():
-            stack = np.zeros((len(keys), *(m,) * order))
-            for place, key in enumerate(keys):
-                stack[place, ...][whole(self.tables[key].shape)] = self.tables[key]
-            stacks[order] = np.array(keys, np.int64).reshape(len(keys), order), stack
-        unary = np.zeros((n, m))
-        unary[stacks[1][0][:, 0]] = stacks[1][1]
-        unary[0] += self.tables.get((), 0.0)
+    def problem(self, costs: Reals, sources: Ints, top: float = math.inf, observed: Any = ()) -> Problem:
+        """A factor's table is in `costs` from its source on. `observed` has pairs of a node and its only label."""
+        n, m, unary = len(self.counts), self.labels, np.zeros((len(self.counts), self.labels))
+        stacks: dict[int, tuple[Ints, Reals]] = {}
+        for order, (group, slots, scopes) in self._groups.items():
+            stack, work = np.zeros((len(scopes), m**order)), np.zeros((3, order + 1), np.int64)
+            starts = self._starts[group]
+            _add_tables(self.words.values, starts, self.counts, m, costs, sources[group], slots, stack, work)
+            if top < math.inf:
+                np.putmask(stack, stack >= top, math.inf)
+            stacks[order] = scopes, stack.reshape(-1, *(m,) * order)
+        if 1 in stacks:
+            unary[stacks[1][0][:, 0]] = stacks[1][1]
+        for node, label in observed:
+            unary[node, :label] = unary[node, label + 1 :] = math.inf
+        unary[0] += stacks[0][1][0] if 0 in stacks else 0.0
+        edges, tables = stacks.get(2, (np.empty((0, 2), np.int64), None))
         return Problem.from_costs(
-            Graph(stacks[2][0], n),
+            Graph(edges, n),
             unary,
-            stacks[2][1] if by_order[2] else None,
+            tables,
             hyperedges=[group for order, group in stacks.items() if order > 2],
-            label_counts=None if min(self.counts) == m else self.counts,
+            label_counts=None if self.counts.min() == m else self.counts,
         )

@@ -6,10 +6,13 @@ import re
 from os import PathLike
 
 from relaxmpi.formats.edgelist import read_edge_list
-from relaxmpi.formats.listing import REPEATS, Fault, FileGraph, Listing, faults_of
-from relaxmpi.formats.markup import GML_START, read_gml, read_graphml
+from relaxmpi.formats.gml import GML_START, read_gml
+from relaxmpi.formats.graphml import read_graphml
+from relaxmpi.formats.listing import Fault, FileGraph, Listing, faults_of
 from relaxmpi.formats.numbered import read_dimacs, read_gset, read_matrix_market, read_metis
-from relaxmpi.formats.text import decoded, plain_suffix, read_bytes
+from relaxmpi.formats.repeats import REPEATS
+from relaxmpi.formats.scan import Text
+from relaxmpi.formats.text import plain_suffix
 from relaxmpi.model.errors import InputError
 
 SUFFIXES = {
@@ -21,31 +24,32 @@ SUFFIXES = {
 }
 _NUMBERED = {"dimacs": read_dimacs, "gset": read_gset, "metis": read_metis, "mtx": read_matrix_market}
 FORMATS = ("edges", "gml", "graphml", *_NUMBERED)
-_SIGNS = {
-    "mtx": re.compile(r"\A\s*%+MatrixMarket", re.IGNORECASE),
-    "graphml": re.compile(r"\A\s*<(?:\?xml|graphml)"),
-    "gml": GML_START,
-    "dimacs": re.compile(r"^p[ \t]+[a-z]+[ \t]+[0-9]+[ \t]+[0-9]+\s+[ceanv][ \t]", re.MULTILINE),
-}
+_BANNER = re.compile(r"\s*(?:(?P<mtx>(?i:%+MatrixMarket))|(?P<graphml><(?:\?xml|graphml)))")
+_DIMACS_START = re.compile(r"\np[ \t]+[a-z]+[ \t]+[0-9]+[ \t]+[0-9]+\s+[ceanv][ \t]")
+_SEARCHED = 1 << 16  # bytes
+
+
+def _shown_format(head: str) -> str | None:
+    if banner := _BANNER.match(head):
+        return banner.lastgroup
+    if "[" in head and GML_START.search(head):
+        return "gml"
+    return "dimacs" if "p" in head and _DIMACS_START.search("\n" + head) else None
 
 
 def _listing(
     path: str | PathLike[str], format: str | None, weight: str | bool, header: bool | None, encoding: str | None
 ) -> Listing:
-    suffix, content = plain_suffix(path), read_bytes(path)
-    if (format or SUFFIXES.get(suffix)) == "graphml":  # XML declares its own encoding
-        return read_graphml(content.lstrip(), weight)
-    text = decoded(content, path, encoding)
-    del content
-    shown = (name for name, sign in _SIGNS.items() if sign.search(text, 0, 1 << 16))
-    format = format or next(shown, SUFFIXES.get(suffix, "edges"))
+    suffix, text = plain_suffix(path), Text.read(path, encoding)
+    if not format and (format := SUFFIXES.get(suffix, "edges")) != "graphml":
+        format = _shown_format(text.string(0, _SEARCHED)) or format
     if format == "edges":
         return read_edge_list(text, suffix in (".csv", ".tsv"), weight, header)
     if format in _NUMBERED:
         if isinstance(weight, str):
             raise Fault(f"this format does not name its values, so there is no {weight!r}")
         return _NUMBERED[format](text)
-    return read_gml(text, weight) if format == "gml" else read_graphml(text.lstrip().encode(), weight)
+    return read_gml(text, weight) if format == "gml" else read_graphml(text, weight)
 
 
 def load_graph(
@@ -72,6 +76,6 @@ def load_graph(
             raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
     with faults_of(path):
         listing = _listing(path, format, weight or False, header, encoding)
-    if not weight:
-        listing.weights = None
-    return FileGraph(listing, repeats)
+        if not weight:
+            listing.weights = None
+        return FileGraph(listing, repeats)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.cells import MISSING, NUMBER, Row, delimiter_of, number_in, plain_title, rows_of, wrong_width
+from relaxmpi.formats.cells import MISSING, NUMBER, delimiter_of, number_in, plain_title
 from relaxmpi.formats.listing import Fault, check_count, faults_of, quoted
-from relaxmpi.formats.text import read_text
+from relaxmpi.formats.scan import Text
+from relaxmpi.formats.table import Row, Table, wrong_width
 from relaxmpi.model.storage import read_array
 
 _TITLES = [
@@ -54,9 +55,9 @@ def _numeric_columns(rows: list[Row]) -> list[int]:
     return columns
 
 
-def _table(text: str) -> NDArray[np.float64]:
+def _table(text: Text) -> NDArray[np.float64]:
     delimiter = delimiter_of(text)
-    rows = list(rows_of(text, delimiter))
+    rows = Table.of(text, delimiter).rows()
     start = next((p for p, (_, cells) in enumerate(rows) if _is_data(cells) or _titled_columns(cells)), None)
     if start is None:
         raise Fault("there are no rows of coordinates in it")
@@ -89,4 +90,4 @@ def read_items(path: str | PathLike[str]) -> NDArray[Any]:
     if Path(path).suffix.lower() == ".npy":
         return read_array(Path(path))
     with faults_of(path):
-        return _table(read_text(path))
+        return _table(Text.read(path))

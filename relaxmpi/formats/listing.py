@@ -7,16 +7,17 @@ import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.formats.repeats import merged
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 
-REPEATS = ("mean", "sum", "max", "first")
 MAX_UNLISTED_NODES = 1 << 20  # that a header may declare beyond what the edges could touch
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE_AS_REAL = re.compile(r"(0|[1-9][0-9]{0,14})(\.0+)?|[0-9](\.[0-9]+)?[eE]\+(0[0-9]|1[0-4])")
@@ -40,12 +41,11 @@ def faults_of(path: str | PathLike[str]) -> Iterator[None]:
 @dataclass
 class Listing:
     pairs: NDArray[np.int64]  # positions in `names`
-    names: Sequence[Hashable]
+    names: Sequence[Hashable] | NDArray[np.int64]
     weights: NDArray[np.float64] | None = None
     node_data: dict[str, list[Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     oriented: bool = True
-    distinct: bool = False  # the reader knows that no edge is repeated
     mirrored: bool = False  # the format lists each edge at both ends, which is no repeat
 
 
@@ -63,6 +63,8 @@ def natural_names(words: Sequence[str]) -> list[Any]:
         return list(map(int, words))
     if all(map(is_whole, words)):
         return [int(float(unicodedata.normalize("NFKC", word))) for word in words]
+    if "".join(words).isascii():
+        return list(words)
     return [word if word.isascii() else unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in words]
 
 
@@ -84,24 +86,6 @@ def check_count(declared: int, found: int, things: str, line: int) -> None:
         raise Fault(f"the header declares {declared} {things}, but the file has {found}{hint}", line)
 
 
-def _repeated(pairs: NDArray[np.int64], count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]] | None:
-    """The rows in an order that groups equal edges, each group's first row first, and the groups' starts."""
-    keys, shift = np.minimum(*pairs.T), len(pairs).bit_length()
-    keys *= count
-    keys += np.maximum(*pairs.T)
-    if count**2 << shift < 1 << 63:  # sorting values is several times quicker than sorting positions
-        keys <<= shift
-        keys |= np.arange(len(keys), dtype=np.uint32)
-        keys.sort()
-        new = (keys[1:] ^ keys[:-1]) >= (1 << shift)  # they differ in more than the row, which the low bits hold
-        if new.all():
-            return None
-        keys &= (1 << shift) - 1
-        return keys, np.flatnonzero(np.append(True, new))
-    order = np.argsort(keys, kind="stable")
-    return order, np.flatnonzero(np.diff(keys[order], prepend=-1))
-
-
 class FileGraph(Graph):
     """A graph with what else its file held. Each pair of nodes is joined once, as it was first listed.
 
@@ -110,39 +94,30 @@ class FileGraph(Graph):
     """
 
     def __init__(self, listing: Listing, repeats: str = "mean") -> None:
-        count, pairs, weights = len(listing.names), listing.pairs, listing.weights
-        loops = pairs[:, 0] == pairs[:, 1]
-        self.self_loops, self.notes = int(np.count_nonzero(loops)), list[str]()
-        if self.self_loops:
-            pairs, weights = pairs.compress(~loops, axis=0), None if weights is None else weights[~loops]
-        listed = len(pairs) // (1 + listing.mirrored)
-        if not listing.distinct and (groups := _repeated(pairs, count)) is not None:
-            order, starts = groups
-            kept = np.zeros(len(pairs), bool)
-            kept[order[starts]] = True
-            pairs = pairs.compress(kept, axis=0)
-            if weights is not None:
-                merged = self._merged(weights[order], starts, repeats) / (1 + (listing.mirrored and repeats == "sum"))
-                weights = weights.copy()
-                weights[order[starts]] = merged
-                weights = weights[kept]
-        super().__init__(pairs, count)
-        self.names = None if listing.names == range(count) else list(listing.names)
+        """It takes over the listing's arrays, which the reader has checked."""
+        pairs, weights, self.self_loops, differing = merged(listing.pairs, listing.weights, repeats)
+        if weights is not None and listing.mirrored and repeats == "sum":
+            weights /= 2
+        if len(pairs) < len(listing.pairs) and weights is not None and not np.isfinite(weights).all():
+            raise Fault("the weights of a repeated edge are too large to add up")
+        pairs.flags.writeable = False
+        self._edges, self.shape, self._names = pairs, (len(listing.names),), listing.names
         self.oriented, self.node_data = listing.oriented, listing.node_data
         self.weights: NDArray[np.float64] | None = weights
-        self.repeats = listed - self.num_edges
-        if self.repeats:
-            self.notes.insert(0, f"{counted(self.repeats, 'repeated edge')} merged")
+        self.repeats = (len(listing.pairs) - self.self_loops) // (1 + listing.mirrored) - len(pairs)
+        self.notes = [f"{counted(self.repeats, 'repeated edge')} merged"] if self.repeats else []
+        if differing:
+            self.notes.append(f"the {repeats} taken for {counted(differing, 'edge')} with differing weights")
         if self.self_loops:
             self.notes.append(f"{counted(self.self_loops, 'self-loop')} left out")
         self.notes += listing.notes
 
-    def _merged(self, values: NDArray[np.float64], starts: NDArray[np.intp], repeats: str) -> NDArray[np.float64]:
-        least, most, total = (fold.reduceat(values, starts) for fold in (np.minimum, np.maximum, np.add))
-        if differing := int(np.count_nonzero(least != most)):
-            self.notes.append(f"the {repeats} taken for {counted(differing, 'edge')} with differing weights")
-        mean = np.where(least == most, most, total / np.diff(starts, append=len(values)))
-        return np.asarray({"mean": mean, "sum": total, "max": most, "first": values[starts]}[repeats])
+    @cached_property
+    def names(self) -> list[Hashable] | None:  # type: ignore[override]
+        """Numbers become a list only if it is asked for."""
+        if isinstance(self._names, np.ndarray):
+            return list(self._names.tolist())
+        return None if self._names == range(self.num_nodes) else list(self._names)
 
     def describe(self) -> str:
         edges = counted(self.num_edges, "edge" if self.weights is None else "weighted edge")

@@ -1,83 +1,116 @@
-"""GraphML and GML, read by NetworkX."""
+"""What GraphML and GML share: nodes with ids and attributes, and edges of which one attribute is the weight."""
 
 from __future__ import annotations
 
-import io
 import math
-import re
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relaxmpi.formats.listing import Fault, Listing, natural_names, quoted
+from relaxmpi.formats.scan import Ints, Reals
 
-GML_START = re.compile(r"^[ \t]*graph\s*\[|\bgraph[ \t]*\[(?=\s*(?:node|directed)\b)", re.MULTILINE)
-
-
-def _parsed(parse: Callable[[], Any], kind: str) -> Any:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return parse()
-    except MemoryError:
-        raise
-    except Exception as error:  # NetworkX lets many kinds through on a malformed file
-        raise Fault(f"this is not a whole {kind} file: {' '.join(str(error).split())[:200]}") from None
+Column = tuple[Ints, NDArray[Any]]  # positions of nodes or edges, and their values
+_SPARSE_CELLS = 1 << 20
 
 
-def _weights(network: Any, wanted: str | bool) -> Any:
-    edges = list(network.edges(data=True))
-    defaults = network.graph.get("edge_default")
-    present = dict.fromkeys(name for *_, data in edges for name in data)
-    choices = [wanted] if isinstance(wanted, str) else ["weight", "Weight", "value"] * wanted
-    name = next((name for name in choices if name in present), None)
-    if name is None and isinstance(wanted, str):
+def objects(values: Sequence[Any]) -> NDArray[Any]:
+    return np.fromiter(values, object, len(values))
+
+
+def stable_order(keys: Ints) -> Ints:
+    """Sorting values is several times quicker than sorting positions."""
+    order = keys << 32 | np.arange(len(keys))
+    order.sort()
+    order &= 0xFFFFFFFF
+    return order
+
+
+def groups(keys: Ints) -> Iterator[Ints]:
+    """The positions of each key, in the order of their first use."""
+    order = stable_order(keys)
+    bounds = [0, *(np.flatnonzero(keys[order[1:]] != keys[order[:-1]]) + 1).tolist(), len(keys)]
+    for start, stop in sorted(
+        zip(bounds, bounds[1:] if len(keys) else (), strict=False), key=lambda span: order[span[0]]
+    ):
+        yield order[start:stop]
+
+
+def weight_name(present: Container[str], wanted: str | bool) -> str | None:
+    if isinstance(wanted, str) and wanted not in present:
         raise Fault(f"no edge has an attribute {wanted!r}")
-    if name is None:
+    choices = [wanted] if isinstance(wanted, str) else ["weight", "Weight", "value"] * wanted
+    return next((name for name in choices if name in present), None)
+
+
+def _weight(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+@dataclass
+class Network:
+    ids: list[Any]
+    pairs: Ints  # positions in `ids`
+    directed: bool
+    attributes: dict[str, list[Column]]  # of the nodes; a later column overrules an earlier one
+
+    def weights(self, name: str, columns: list[Column], default: Any = 1) -> Reals:
+        weights = np.full(len(self.pairs), _weight(default))
+        for edges, values in columns:
+            weights[edges] = list(map(_weight, values)) if values.dtype == object else values
+        if not (finite := np.isfinite(weights)).all():
+            edge = finite.argmin()
+            given = [default, *(value for edges, values in columns for value in values[edges == edge].tolist())]
+            u, v = (str(self.ids[node])[:40] for node in self.pairs[edge])
+            cause = f"has {name[:40]} {quoted(str(given[-1]))}, which is no finite number"
+            raise Fault(" ".join(f"the edge from {u} to {v} {cause}".split()))
+        return weights
+
+    def _node_data(self, naming: list[str]) -> dict[str, list[Any]]:
+        filled = sum(len(nodes) for columns in self.attributes.values() for nodes, _ in columns)
+        sparse = len(self.attributes) * len(self.ids) > _SPARSE_CELLS + 16 * filled  # the table would be nearly empty
+        node_data = {}
+        for name, columns in self.attributes.items():
+            if name in naming or not sparse:
+                cells = np.empty(len(self.ids), object)
+                for nodes, values in columns:
+                    cells[nodes] = values
+                node_data[name] = cells.tolist()
+        return node_data
+
+    def listing(self, naming: list[str], weights: Reals | None) -> Listing:
+        """The names are the first attribute of `naming` that tells all nodes apart, or else the ids.
+
+        The edges are in NetworkX's order: by first node, which without a direction is the one listed earlier.
+        """
+        node_data = self._node_data(naming)
+        names = next(filter(None, (_names(node_data[name]) for name in naming if name in node_data)), None)
+        if names is not None:
+            node_data.setdefault("id", self.ids)
+        elif (names := _names(self.ids, str)) is None:
+            raise Fault("two nodes have the same id")
+        pairs = self.pairs
+        if not self.directed:
+            pairs[:, 0], pairs[:, 1] = np.minimum(*pairs.T), np.maximum(*pairs.T)
+        if (pairs[1:, 0] < pairs[:-1, 0]).any():
+            order = stable_order(pairs[:, 0])
+            pairs, weights = pairs.take(order, 0), None if weights is None else weights.take(order)
+        return Listing(pairs, names, weights, node_data, oriented=self.directed)
+
+
+def _names(column: list[Any], spell: Callable[[Any], str] | None = None) -> list[Any] | None:
+    """None unless they differ, and are text or whole numbers or can be spelled."""
+    kinds = set(map(type, column))
+    if spell is None and not kinds <= {str, int, bool}:
         return None
-    default, weights = defaults.get(name, 1) if isinstance(defaults, dict) else 1, []
-    for u, v, data in edges:
-        try:
-            weights.append(float(data.get(name, default)))
-        except (TypeError, ValueError, OverflowError):
-            weights.append(math.nan)
-        if not math.isfinite(weights[-1]):
-            raise Fault(f"the edge from {u} to {v} has {name} {quoted(str(data.get(name)))}, which is no finite number")
-    return np.array(weights)
-
-
-def _listing(network: Any, naming: list[str], weight: str | bool) -> Listing:
-    """The names are the first attribute of `naming` that tells all nodes apart, or else the ids."""
-    attributes = dict.fromkeys(name for _, data in network.nodes(data=True) for name in data)
-    if len(attributes) * len(network) > (1 << 20) + 16 * sum(len(data) for _, data in network.nodes(data=True)):
-        attributes = dict.fromkeys(attributes.keys() & set(naming))  # a table of them would be nearly empty
-    node_data = {name: [data.get(name) for _, data in network.nodes(data=True)] for name in attributes}
-    names: list[Any] = [str(node) for node in network]
-    for column in (node_data[name] for name in naming if name in node_data):
-        if all(isinstance(value, str | int) for value in column) and len(set(map(str, column))) == len(column):
-            node_data.setdefault("id", list(network))
-            names = list(map(str, column))
-            break
-    if len(set(names)) < len(names):
-        raise Fault("two nodes have the same id")
-    if len(set(natural := natural_names(names))) == len(names):  # not so for 3 beside 3.0
-        names = natural
-    position = {node: index for index, node in enumerate(network)}
-    pairs = np.array([(position[u], position[v]) for u, v in network.edges()], np.int64).reshape(-1, 2)
-    return Listing(pairs, names, _weights(network, weight), node_data, oriented=network.is_directed())
-
-
-def read_graphml(content: bytes | bytearray, weight: str | bool) -> Listing:
-    import networkx
-
-    network = _parsed(lambda: networkx.read_graphml(io.BytesIO(content), force_multigraph=True), "GraphML")
-    return _listing(network, ["name"], weight)  # igraph numbers its ids, and keeps the names there
-
-
-def read_gml(text: str, weight: str | bool) -> Listing:
-    import networkx
-
-    # Otherwise NetworkX refuses a repeated edge, and forgets which end is first.
-    text = GML_START.sub(r"\g<0> directed 1 multigraph 1 ", text, count=1)
-    return _listing(_parsed(lambda: networkx.parse_gml(text, label=None), "GML"), ["label", "name"], weight)
+    words = column if kinds == {str} else list(map(str, column))
+    for names in (natural_names(words), words):  # 3 beside 3.0 stays text
+        if len(set(names)) == len(words):
+            return names
+    return None

@@ -1,31 +1,119 @@
-"""Compiled readers for large, regular text. They give None for anything else, which the careful readers then take."""
+"""A text as UTF-8 bytes in memory, and the steps from which its compiled scanners are made."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from fractions import Fraction
-from functools import cache
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.formats.text import PADDING, Bytes, decoded, read_bytes, room_for
 from relaxmpi.vector.native import native
 
-Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Reals = NDArray[np.float64]
-LEAST_LENGTH = 1 << 19  # shorter text is not worth compiling for
-_POWERS = 60  # of ten, each way
-_NEWLINE, _TAB, _SPACE, _QUOTE, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _E = b'\n\t "#+-.0e'
-_SKIPPED, _WEIGHT = -1, 2  # roles of columns; 0 and 1 are an edge's ends
-_MOST_PROBES = 1 << 10
+TAB, NEWLINE, RETURN, SPACE, QUOTE, HASH, PLUS, MINUS, POINT, ZERO = b'\t\n\r "#+-.0'
+_E = ord("e")
+_XML_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([A-Za-z][-\w.]*)""")
+_NEWLINE = re.compile(b"\n")
+_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_POWERS = 240  # of ten, each way
+_ONES = np.uint64(0x0101010101010101)
+_TENS = 10 ** np.arange(20, dtype=np.uint64)
 
 
-@cache
-def _powers() -> Reals:
-    """Each as the sum of two floats."""
-    exact = [Fraction(10) ** power for power in range(-_POWERS, _POWERS + 1)]
-    return np.array([(float(value), float(value - Fraction(float(value)))) for value in exact])
+def packed(word: str) -> int:
+    """Up to seven bytes, as `first_bytes` gives them."""
+    return int.from_bytes(word.encode(), "little")
+
+
+def byte_set(pattern: bytes) -> NDArray[np.bool_]:
+    """Which of the 256 bytes match."""
+    members = np.zeros(256, bool)
+    members[list(b"".join(re.findall(pattern, bytes(range(256)))))] = True
+    return members
+
+
+def _power_of_ten(power: int) -> tuple[float, float]:
+    """As the sum of two floats."""
+    above, below = 10 ** max(power, 0), 10 ** max(-power, 0)
+    numerator, denominator = (above / below).as_integer_ratio()
+    return above / below, (above * denominator - numerator * below) / (below * denominator)
+
+
+_SCALES = np.array([_power_of_ten(power) for power in range(-_POWERS, _POWERS + 1)]).T.copy()
+_BLANKS = byte_set(rb"[\t\v\f\r\x1c-\x20]")
+_WIDE_BLANKS = tuple(map(packed, _WIDE_SPACES))
+
+
+@native
+def byte(text: Bytes, at: int) -> Any:
+    return np.int64(text[np.uint64(at)])  # a signed index is first tested for counting from the end
+
+
+@native
+def eight_bytes(text: Bytes, at: int) -> Any:
+    """The first is lowest. LLVM makes one load of this."""
+    word = 0
+    for place in range(8):
+        word |= byte(text, at + place) << 8 * place
+    return word
+
+
+@native
+def first_bytes(text: Bytes, at: int, count: int) -> Any:
+    return eight_bytes(text, at) & ((1 << 8 * count) - 1 if count < 8 else -1)
+
+
+@native
+def blank(text: Bytes, at: int) -> int:
+    """The length of the white space character here, or 0. A newline is none."""
+    code = byte(text, at)
+    if code < 0xC2:
+        return int(_BLANKS[code])
+    length = 2 if code == 0xC2 else 3
+    return length if code <= 0xE3 and first_bytes(text, at, length) in _WIDE_BLANKS else 0
+
+
+@native
+def after_blanks(text: Bytes, at: int) -> int:
+    while True:
+        while byte(text, at) == SPACE:
+            at += 1
+        length = 0 if SPACE < byte(text, at) < 0xC2 else blank(text, at)
+        if not length:
+            return at
+        at += length
+
+
+@native
+def line_end(text: Bytes, at: int) -> int:
+    while byte(text, at) != NEWLINE:
+        at += 1
+    return at
+
+
+@native
+def digits(text: Bytes, at: int, value: Any) -> tuple[Any, int]:
+    """`value` with the digits here appended, eight at a time, and their end. It stops before a 20th digit."""
+    while True:
+        word = np.uint64(eight_bytes(text, at)) ^ _ONES * np.uint64(ZERO)
+        others = ((word + _ONES * np.uint64(0x76)) | word) & _ONES * np.uint64(0x80)  # the top bits of bytes over 9
+        count = np.int64(((((others - np.uint64(1)) & ~others) >> np.uint64(7)) & _ONES) * _ONES >> np.uint64(56))
+        if value >= _TENS[np.uint64(19 - count)]:
+            return value, at
+        part = np.int64(word) << 32 - 4 * count << 32 - 4 * count
+        part = (part * 10 + (part >> 8)) & 0x00FF00FF00FF00FF
+        part = (part * 100 + (part >> 16)) & 0x0000FFFF0000FFFF
+        part = ((part & 0xFFFF) * 10000) + (part >> 32)
+        value, at = value * _TENS[np.uint64(count)] + np.uint64(part), at + count  # type: ignore[assignment]
+        if count < 8:
+            return value, at
 
 
 @native
@@ -35,218 +123,114 @@ def _upper_half(value: float) -> float:
 
 
 @native
-def _scaled(digits: int, power: int, powers: Reals) -> float:
-    """digits * 10^power, correctly rounded, by Dekker's exact product; NaN if it is too near a tie to tell."""
+def _scaled(whole: Any, power: int) -> Any:
+    """whole * 10^power, correctly rounded, by Dekker's exact product; NaN if it is too near a tie to tell."""
     if abs(power) > _POWERS:
         return np.nan
-    if digits < 1 << 53 and -22 <= power <= 0:  # both are exact, so one division rounds correctly
-        return digits / powers[_POWERS - power, 0]  # type: ignore[no-any-return]
-    a, b = float(digits), powers[_POWERS + power, 0]
+    a, b = float(whole), _SCALES[0, np.uint64(_POWERS + power)]
     product, a1, b1 = a * b, _upper_half(a), _upper_half(b)
     rest = (a1 * b1 - product) + a1 * (b - b1) + (a - a1) * b1 + (a - a1) * (b - b1)
-    rest += a * powers[_POWERS + power, 1] + (digits - int(a)) * b
+    rest += a * _SCALES[1, np.uint64(_POWERS + power)] + np.int64(whole - np.uint64(a)) * b
     doubt = product * 1e-28
     return product + rest if product + (rest + doubt) == product + (rest - doubt) else np.nan
 
 
 @native
-def _real(text: Bytes, at: int, powers: Reals, values: Reals, row: int) -> int:
-    """Each cell reader gives the place after its cell, or -1."""
-    sign = -1.0 if text[at] == _MINUS else 1.0
-    at += sign < 0
-    digits = power = count = point = 0
-    while _ZERO <= text[at] <= _ZERO + 9 or (text[at] == _POINT and not point):
-        if text[at] == _POINT:
-            point = 1
-        elif digits < 9 * 10**17:
-            digits, power, count = 10 * digits + (text[at] - _ZERO), power - point, count + 1
-        else:
-            return -1
-        at += 1
-    if text[at] | 32 == _E:  # in either case
-        negative, exponent = text[at + 1] == _MINUS, 0
-        start = at = at + 1 + (negative or text[at + 1] == _PLUS)
-        while _ZERO <= text[at] <= _ZERO + 9 and exponent < 999:
-            exponent, at = 10 * exponent + (text[at] - _ZERO), at + 1
-        power, count = power + (-exponent if negative else exponent), count * (at > start)
-    values[row] = sign * _scaled(digits, power, powers)
-    return at if count and values[row] == values[row] else -1
+def real(text: Bytes, at: int) -> tuple[float, int]:
+    """The decimal number here and its end. NaN leaves the word to Python's `float`."""
+    sign = 1.0
+    if byte(text, at) == MINUS:
+        sign, at = -1.0, at + 1
+    whole, end = digits(text, at, np.uint64(0))
+    if byte(text, end) <= SPACE and end > at:
+        return sign * float(whole), end
+    count, power = end - at, 0
+    if byte(text, end) == POINT:
+        at = end + 1
+        whole, end = digits(text, at, whole)
+        count, power = count + end - at, at - end
+    if byte(text, end) | 32 == _E:  # in either case
+        mark = byte(text, end + 1)
+        at = end + 1 + (mark == MINUS) + (mark == PLUS)
+        exponent, end = digits(text, at, np.uint64(0))
+        power, count = power + (-1 if mark == MINUS else 1) * int(np.int64(exponent)), count * (at < end < at + 9)
+    return sign * _scaled(whole, power) if count else np.nan, end
 
 
 @native
-def _whole(text: Bytes, at: int, values: Ints, place: int) -> int:
-    """Without sign or leading zero, since 007 is a name."""
-    start, value = at, 0
-    while _ZERO <= text[at] <= _ZERO + 9:
-        value, at = 10 * value + (text[at] - _ZERO), at + 1
-    values[place] = value
-    return at if at == start + 1 or (start < at <= start + 18 and text[start] != _ZERO) else -1
+def _survey(text: Bytes, size: int, counts: Ints) -> None:
+    lines = words = returns = odd = np.int32(0)
+    for at in range(size):
+        code, after = text[np.uint64(at)], text[np.uint64(at + 1)]
+        lines = np.int32(lines + (code == NEWLINE))
+        words = np.int32(words + ((code != SPACE) & (code != NEWLINE) & (code != TAB) & (np.int8(after) <= SPACE)))
+        returns = np.int32(returns | ((code == RETURN) & (after != NEWLINE)))
+        odd = np.int32(odd | (np.int8(code) <= 0))
+    counts[0], counts[1], counts[2], counts[3] = lines + 1, words, returns, odd
 
 
 @native
-def _word(text: Bytes, at: int, delimiter: int, spans: Ints, place: int) -> int:
-    """Stores its start and its length in one integer."""
-    quoted = 1 if text[at] == _QUOTE else 0
-    at += quoted
-    start = at
-    if quoted:
-        while text[at] != _QUOTE and text[at] >= _SPACE and (text[at] != _HASH or delimiter != _SPACE):
-            at += 1
-    else:
-        while text[at] != delimiter and text[at] >= _SPACE:
-            at += 1
-    spans[place] = start << 32 | (at - start)
-    return at + quoted if (text[at] == _QUOTE if quoted else text[start] != _HASH and text[start] != _SPACE) else -1
+def _count(text: Bytes, one: int, other: int) -> int:
+    total = np.int32(0)
+    for code in text:
+        total = np.int32(total + ((code == np.uint8(one)) | (code == np.uint8(other))))
+    return int(total)
 
 
-@native
-def _after_blanks(text: Bytes, at: int, delimiter: int) -> int:
-    while text[at] == _SPACE or (text[at] == _TAB and delimiter == _SPACE):
-        at += 1
-    return at
+class Text:
+    """`codes` has `size` bytes, a newline and zeros, which stop every loop, and room to write from `spare` on.
 
+    A line ends with a newline, perhaps after a carriage return. `most_words` bounds the words between white space.
+    """
 
-@native
-def _rows(
-    text: Bytes, delimiter: int, marker: int, named: int, roles: Ints, powers: Reals, ends: Ints, weights: Reals
-) -> int:
-    """How many there are, or -1."""
-    at = row = 0
-    while at < len(text):
-        at = _after_blanks(text, at, delimiter)
-        if text[at] != _NEWLINE:
-            if marker:
-                if text[at] != marker:
-                    return -1
-                at = _after_blanks(text, at + 1, delimiter)
-            for column in range(len(roles)):
-                role = roles[column]
-                if role == _WEIGHT:
-                    end = _real(text, at, powers, weights, row)
-                elif role == _SKIPPED:
-                    end = _word(text, at, delimiter, ends, len(ends) - 1)
-                else:
-                    place = 2 * row + role
-                    end = _word(text, at, delimiter, ends, place) if named else _whole(text, at, ends, place)
-                if end < 0 or (role == _SKIPPED and not column and text[at] < _ZERO and text[at] != _QUOTE):
-                    return -1
-                at = _after_blanks(text, end, delimiter)
-                if column + 1 == len(roles):
-                    break
-                if text[at] == delimiter:
-                    at = _after_blanks(text, at + 1, delimiter)
-                elif delimiter != _SPACE or at == end:
-                    return -1
-            if text[at] != _NEWLINE:
-                return -1
-            row += 1
-        at += 1
-    return row
+    def __init__(self, codes: Bytes, size: int) -> None:
+        self.codes, self.size, self.spare = codes, size, size + PADDING
+        codes[size : self.spare].data[:] = b"\n".ljust(PADDING, b"\0")
+        _survey(codes, size, counts := np.empty(4, np.int64))
+        if counts[2]:
+            codes[:size][(codes[:size] == RETURN) & (codes[1 : size + 1] != NEWLINE)] = NEWLINE
+            _survey(codes, size, counts)
+        self.num_lines, self.most_words, _, self._beyond_ascii = counts.tolist()
 
+    @classmethod
+    def of(cls, content: bytes) -> Text:
+        codes = room_for(len(content))
+        codes.data[: len(content)] = content
+        return cls(codes, len(content))
 
-@native
-def _number_words(text: Bytes, ends: Ints, table: NDArray[np.int32], starts: Ints, words: Bytes) -> int:
-    """Replaces each span by the number of its word, and copies new words out, one a line. Gives how many, or -1."""
-    count = 0
-    for place in range(len(ends)):
-        start, length, key = ends[place] >> 32, ends[place] & 0xFFFFFFFF, 0
-        for at in range(start, start + length):
-            key = (key ^ text[at]) * 0x2545F4914F6CDD1D
-        for probe in range(_MOST_PROBES + 1):
-            slot = ((key >> 32) + probe) & (len(table) - 1)
-            word = table[slot] - 1
-            if probe == _MOST_PROBES or 2 * count > len(table):
-                return -1
-            if word < 0:
-                for at in range(length):
-                    words[starts[count] + at] = text[start + at]
-                words[starts[count] + length], starts[count + 1] = _NEWLINE, starts[count] + length + 1
-                word, count = count, count + 1
-                table[slot] = count
-                break
-            same = 0
-            while same < length and words[starts[word] + same] == text[start + same]:
-                same += 1
-            if same == length and words[starts[word] + same] == _NEWLINE:
-                break
-        ends[place] = word
-    return count
+    @classmethod
+    def read(cls, path: str | PathLike[str], encoding: str | None = None) -> Text:
+        codes, size = read_bytes(path)
+        start = codes[: min(size, 200)].tobytes()
+        if encoding is None:
+            declared = _XML_ENCODING.match(start)
+            encoding = declared[1].decode() if declared else json.detect_encoding(start)
+        if encoding.lower() != "utf-8":
+            return cls.of(decoded(codes[:size], path, encoding).encode(errors="replace"))
+        text = cls(codes, size)
+        if text._beyond_ascii:
+            decoded(codes[:size], path, encoding)  # refuses what is not text
+        return text
 
+    def count(self, marks: bytes) -> int:
+        """How many bytes are one of these one or two."""
+        return int(_count(self.codes[: self.size], marks[0], marks[-1]))
 
-@native
-def _lists(text: Bytes, values: Ints, counts: Ints) -> int:
-    at = line = total = 0
-    while at < len(text):
-        at = _after_blanks(text, at, _SPACE)
-        if text[at] == _NEWLINE:
-            at, line = at + 1, line + 1
-        else:
-            at = _whole(text, at, values, total)
-            if at < 0:
-                return -1
-            counts[line] += 1
-            total += 1
-    return total
+    def string(self, start: int = 0, length: int = 1 << 31) -> str:
+        """A character that `length` cuts is left out."""
+        found = str(self.codes.data[start : min(start + length, self.size)], "utf-8", "ignore")
+        return found.replace("\r", "")
 
+    def lines(self) -> Iterator[str]:
+        """For headers and messages, so only as much is decoded as is asked for."""
+        start = 0
+        while start <= self.size:
+            end = _NEWLINE.search(self.codes.data, min(2 * start + 2048, start + (1 << 20), self.size)).start()  # type: ignore[union-attr]
+            yield from self.string(start, end - start).split("\n")
+            start = end + 1
 
-def _below(text: str, skipped: int) -> Bytes:
-    """The lines after the first `skipped`. A newline at the end stops every loop."""
-    content, start = (text if text.endswith("\n") else text + "\n").encode(errors="surrogatepass"), 0
-    for _ in range(skipped):
-        start = content.find(b"\n", start) + 1 or len(content)
-    return np.frombuffer(content, np.uint8, offset=start)
+    def line(self, number: int) -> str:
+        return next(itertools.islice(self.lines(), number - 1, None)).strip()
 
-
-def _count_lines(content: Bytes) -> int:
-    return sum(
-        int(np.count_nonzero(content[at : at + (1 << 18)] == _NEWLINE)) for at in range(0, len(content), 1 << 18)
-    )
-
-
-@dataclass
-class Scanned:
-    pairs: Ints  # the file's numbers, or positions in `words`
-    weights: Reals | None
-    words: list[str]
-
-
-def _words_of(content: Bytes, spans: Ints) -> tuple[Ints, list[str]] | None:
-    """The table starts small, so that it stays in the cache."""
-    starts, words = np.zeros(len(spans) + 1, np.int64), np.empty(len(content) + 1, np.uint8)
-    for size in (1 << 20, 4 << len(spans).bit_length()):
-        ends = spans.copy()
-        if (count := _number_words(content, ends, np.zeros(size, np.int32), starts, words)) >= 0:
-            return ends, words[: starts[count]].tobytes().decode(errors="surrogatepass").split("\n")[:-1]
-    return None
-
-
-def scan_edges(
-    text: str, skipped: int, columns: list[int], width: int, delimiter: str = " ", marker: str = "", named: bool = False
-) -> Scanned | None:
-    """`columns` are the source, target and perhaps weight. A space as `delimiter` stands for tabs too."""
-    if len(text) < LEAST_LENGTH or len({*columns}) < len(columns) or max(columns) >= width:
-        return None
-    content, roles = _below(text, skipped), np.full(width, _SKIPPED)
-    roles[columns] = range(len(columns))
-    lines = min(_count_lines(content), len(content) // 2 + 1)
-    ends, weights = np.empty(2 * lines + 1, np.int64), np.empty(lines * (len(columns) > 2))
-    rows = _rows(content, ord(delimiter), ord(marker or "\0"), named, roles, _powers(), ends, weights)
-    if rows <= 0:
-        return None
-    pairs, words = ends[: 2 * rows], list[str]()
-    if named:
-        if (numbered := _words_of(content, pairs)) is None:
-            return None
-        pairs, words = numbered
-    return Scanned(pairs.reshape(-1, 2), weights[:rows] if len(columns) > 2 else None, words)
-
-
-def scan_lists(text: str, skipped: int) -> tuple[Ints, Ints] | None:
-    """Whole numbers, and how many of them each line has."""
-    if len(text) < LEAST_LENGTH:
-        return None
-    content = _below(text, skipped)
-    lines = _count_lines(content) + text.endswith("\n")  # as `lines_of` counts them
-    values, counts = np.empty(len(content) // 2 + 1, np.int64), np.zeros(lines, np.int64)
-    total = _lists(content, values, counts)
-    return None if total < 0 else (values[:total], counts)
+    def line_at(self, place: int) -> int:
+        return int(np.count_nonzero(self.codes[:place] == NEWLINE)) + 1

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import io
 import json
 import lzma
+import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from os import PathLike
-from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from relaxmpi.model.errors import InputError
 
+Bytes = NDArray[np.uint8]
+PADDING = 32  # bytes
 MAX_BYTES = 1 << 30  # after unpacking; one rank reads all of a text file
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHUNK = 1 << 22
@@ -21,51 +27,51 @@ _CHUNK = 1 << 22
 
 def plain_suffix(path: str | PathLike[str]) -> str:
     """The suffix that names the format, in lower case: ".uai" for both a.uai and a.UAI.gz."""
-    name = Path(Path(path).name.lower())
-    return Path(name.stem).suffix if name.suffix in _OPENERS else name.suffix
+    stem, suffix = os.path.splitext(os.fspath(path).lower())
+    return os.path.splitext(stem)[1] if suffix in _OPENERS else suffix
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
-    """The content of a file, unpacked if its name ends in .gz, .bz2 or .xz."""
-    path, chunks, length = Path(path), list[bytes](), 0
-    too_large = InputError(f"{path}: it holds over {MAX_BYTES >> 20} MiB of text, which is the limit")
+def room_for(size: int) -> Bytes:
+    """Scanners read a little past a text, and write unquoted words behind it. Untouched pages take no memory."""
+    return np.empty(2 * (size + PADDING), np.uint8)
+
+
+def read_bytes(path: str | PathLike[str]) -> tuple[Bytes, int]:
+    """The `room_for` a file with its content, unpacked if the name ends in .gz, .bz2 or .xz, and the content's size."""
+    opener, size = _OPENERS.get(os.path.splitext(path)[1].lower(), io.FileIO), 0
     try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise too_large
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            while chunk := file.read(max(size, _CHUNK)):
-                chunks.append(chunk)
-                if (length := length + len(chunk)) > MAX_BYTES:
-                    raise too_large
+        with opener(path, "rb") as file:
+            if (capacity := os.fstat(file.fileno()).st_size + 1) <= MAX_BYTES + 1:
+                codes = room_for(capacity)
+                while size <= MAX_BYTES and (count := file.readinto(codes[size : min(capacity, size + _CHUNK)])):
+                    if (size := size + count) == capacity <= MAX_BYTES:
+                        capacity = min(8 * capacity + _CHUNK, MAX_BYTES + 1)
+                        content, codes = codes[:size], room_for(capacity)
+                        codes[:size] = content
+                if size <= MAX_BYTES:
+                    return codes, size
     except EOFError:
         raise InputError(f"{path}: the compressed file is cut off") from None
     except (OSError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'it cannot be unpacked ({error})'}") from None
-    return b"".join(chunks)
+    raise InputError(f"{path}: it holds over {MAX_BYTES >> 20} MiB of text, which is the limit")
 
 
-def decoded(content: bytes | bytearray, path: str | PathLike[str], encoding: str | None = None) -> str:
+def decoded(content: Bytes, path: str | PathLike[str], encoding: str | None = None) -> str:
     try:
-        text = content.decode(encoding or json.detect_encoding(content))
+        text = str(content.data, encoding or json.detect_encoding(content[:4].tobytes()))
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = np.count_nonzero(content[: error.start] == ord("\n")) + 1
         raise InputError(f"{path}, line {line}: this is not {error.encoding.upper()} text; save it as UTF-8") from None
-    except LookupError:
-        raise InputError(f"there is no encoding {encoding!r}") from None
+    except (LookupError, UnicodeError):
+        raise InputError(f"{path}: there is no encoding {encoding!r}") from None
     if "\0" in text:
         raise InputError(f"{path}: this is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text
 
 
 def read_text(path: str | PathLike[str], encoding: str | None = None) -> str:
     """A plain or compressed file in UTF-8, UTF-16 or UTF-32, with every kind of line end as a newline."""
-    return decoded(read_bytes(path), path, encoding)
-
-
-def lines_of(text: str, start: int = 0) -> Iterator[str]:
-    """The lines from an offset on, without a list of all of them in memory."""
-    while start < len(text):
-        end = text.find("\n", start + (1 << 16))
-        end = len(text) if end < 0 else end
-        yield from text[start:end].split("\n")
-        start = end + 1
+    codes, size = read_bytes(path)
+    text = decoded(codes[:size], path, encoding)
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

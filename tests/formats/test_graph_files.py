@@ -1,8 +1,11 @@
 """Graph files in every format, against published counts, NetworkX and SciPy."""
 
 import bz2
+import csv
 import gzip
+import io
 import lzma
+import random
 
 import networkx as nx
 import numpy as np
@@ -11,9 +14,11 @@ import scipy.io
 import scipy.sparse
 
 import relaxmpi as rx
-from relaxmpi.formats import listing, scan, text
+from relaxmpi.formats import text
+from relaxmpi.formats.scan import Text
+from relaxmpi.formats.table import Table
 
-from support import ROOT, data
+from support import data
 
 PUBLISHED = {
     "graphs/4elt.graph.gz": (15606, 45878),
@@ -213,28 +218,22 @@ def test_unpacking_stops_at_the_limit(load, monkeypatch):
         load("a.txt.gz", gzip.compress(b"1 2\n" * (1 << 19)))
 
 
-def test_damaged_files_give_a_graph_or_an_input_error(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
-    from fuzz_graph_files import fuzz
-
-    outcomes = fuzz(tmp_path, cases=600, seed=0)
-    assert min(outcomes["read"], outcomes["refused"]) > 50
-
-
-@pytest.mark.parametrize("form", ["{!r}", "{:.4f}", "{:.17e}", "{:.3E}"])
-def test_the_compiled_reader_rounds_as_python_does(form):
+@pytest.mark.parametrize("form", ["{!r}", "{:.4f}", "{:.17e}", "{:.18e}", "{:.3E}", "{:.25f}"])
+def test_numbers_are_rounded_as_python_does(load, form):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=40000) * 10.0 ** rng.integers(-30, 12, 40000)
-    cells = list(map(form.format, values.tolist()))
-    found = scan.scan_edges("".join(f"{n} {n + 1} {cell}\n" for n, cell in enumerate(cells)), 0, [0, 1, 2], 3)
-    assert found.weights.tolist() == list(map(float, cells))
-    assert found.pairs.tolist() == [[n, n + 1] for n in range(40000)]
+    values = rng.normal(size=20000) * 10.0 ** rng.integers(-30, 12, 20000)
+    values[:2000] *= 10.0 ** rng.integers(-290, 290, 2000)
+    cells = [*map(form.format, values.tolist()), "9007199254740993", "9007199254740993.0", "1e23", "+1", "5.", "-.5"]
+    rows = "".join(f"{n + 1} {n + 2} {cell}\n" for n, cell in enumerate(cells))
+    for name, header in (("a.txt", ""), ("a.gset", f"{len(cells) + 1} {len(cells)}\n")):
+        graph = load(name, header + rows)
+        assert graph.weights.tolist() == list(map(float, cells))
+        assert graph.edges().tolist() == [[n, n + 1] for n in range(len(cells))]
 
 
 def test_a_large_file_of_names(load):
     pairs = [(f"Zoë {u}", f"b,{v}") for u, v in np.random.default_rng(0).integers(0, 9000, (40000, 2)).tolist()]
     content = "from,to\n" + "".join(f'{u},"{v}"\n' for u, v in pairs)
-    assert scan.scan_edges(content, 1, [0, 1], 2, ",", named=True) is not None
     assert listed(load("a.csv", content)) == [(u, v, None) for u, v in dict.fromkeys(pairs)]
 
 
@@ -244,7 +243,25 @@ def test_metis_repeats_and_self_loops(load):
         assert (listed(graph), graph.repeats, graph.self_loops) == ([(1, 3, None), (1, 2, None)], 1, loops)
 
 
-def test_repeats_among_very_many_nodes():
-    pairs = np.array([[5, 1 << 30], [1, 2], [1 << 30, 5]])
-    order, starts = listing._repeated(pairs, (1 << 31) + 1)
-    assert (order.tolist(), starts.tolist()) == ([1, 0, 2], [0, 1])
+@pytest.mark.parametrize(
+    ("repeats", "merge"), [("mean", np.mean), ("sum", sum), ("max", max), ("first", lambda w: w[0])]
+)
+@pytest.mark.parametrize("spread", [1, 10**15])
+def test_many_repeats_against_a_dict(load, repeats, merge, spread):
+    rows, seen = (np.random.default_rng(0).integers(0, 90, (6000, 3)) * [spread, spread, 1]).tolist(), {}
+    for u, v, weight in rows:
+        seen.setdefault(frozenset((u, v)), (u, v, []))[2].append(weight)
+    graph = load("a.txt", "".join("{} {} {}\r\n".format(*row) for row in rows), repeats=repeats)
+    assert listed(graph) == [(u, v, merge(weights)) for u, v, weights in seen.values() if u != v]
+    assert graph.self_loops == sum(u == v for u, v, _ in rows) == len(rows) - graph.num_edges - graph.repeats
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_cells_against_the_csv_module(delimiter):
+    rng, file = random.Random(0), io.StringIO()
+    pieces = ["a", "7", "0", "é", " ", "\u3000", '"', ",", ";", "\t", "\n", "1234567890"]
+    rows = [["x", *("".join(rng.choices(pieces, k=rng.randrange(4))) for _ in range(3)), "y"] for _ in range(2000)]
+    csv.writer(file, delimiter=delimiter).writerows(rows)
+    table = Table.of(Text.of(file.getvalue().encode()), delimiter)
+    assert [cells for _, cells in table.rows()] == [[cell.strip() for cell in row] for row in rows]
+    assert table.lines[-1] == file.getvalue().count("\n")

@@ -1,0 +1,17 @@
+"""A seeded slice of scripts/fuzz_files.py."""
+
+import pytest
+
+from support import ROOT
+
+CASES = {"graphs": 900, "models": 200, "evidence": 60, "known": 100, "items": 100}
+
+
+@pytest.mark.parametrize("kind", CASES)
+def test_a_damaged_file_is_read_or_clearly_refused(tmp_path, monkeypatch, kind):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from fuzz_files import fuzz
+
+    outcomes, failures = fuzz(kind, tmp_path, CASES[kind], seed=0)
+    assert not failures
+    assert min(outcomes["read"], outcomes["refused"]) > CASES[kind] / 30

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.engine import passes, prefetch, template
+from relaxmpi.engine import offers, passes, prefetch, template
 from relaxmpi.engine.clock import Clock
 from relaxmpi.engine.exchange import Exchange
 from relaxmpi.engine.inputs import Inputs
@@ -79,12 +79,31 @@ class Machine:
         doubled = [name for name in self.spaces if name != "labels"] if self.build.schedule == "lockstep" else []
         self.arguments.update({name: self._empty_field(name) for name in self.spaces})
         self.arguments.update({f"next.{name}": self.arguments[name] for name in doubled})
+        self._offering = self._allocate_offers()
         self._signature = self.arguments.signature()
         self.clock.charge("setup")
         self._trace_rule()
         heard = set().union(*(kernel.heard for kernel in (*self.steps[0], *self.steps[1], self.observer)))
         self.shared = [name for name, space in self.spaces.items() if space != "node" or name in heard]
         self.arguments.update({f"next.{name}": self._empty_field(name) for name in doubled if name in self.shared})
+
+    def _allocate_offers(self) -> str | None:
+        """Not on hardware, where each link may hold another state."""
+        table, nodes = self.build.table, self.layout.local_nodes
+        if self.options.hardware or not offers.are_worthwhile(self.rule, self.problem, self.build.schedule):
+            return None
+        if table.sets or table.scope not in ("symmetric", "shared"):
+            return None
+        vectors = aligned_zeros((nodes, table.sides, self.build.labels), self.build.dtype)
+        self.arguments.update({"offers": vectors, "local_nodes": nodes})
+        return self.rule.offers
+
+    def _make_offers(self) -> None:
+        key = ("offers", build := replace(self.build, offers=self._offering), self._signature)
+        if key not in _traced:
+            _traced[key] = offers.trace(build, self.arguments)
+        self._ready(kernel := _traced[key])
+        kernel(self.arguments)
 
     def _trace_rule(self) -> None:
         """`steps[measuring]` has a kernel for each step."""
@@ -108,7 +127,7 @@ class Machine:
         measuring: bool,
         backward: bool,
     ) -> Kernel:
-        build = replace(self.build, measuring=measuring, backward=backward)
+        build = replace(self.build, measuring=measuring, backward=backward, offers=self._offering)
 
         def body(code: Code, site: Site) -> Records:
             node = node_type(code, build, site)
@@ -134,7 +153,7 @@ class Machine:
         return Design(self.problem, self.rule, self.build, steps, known[key])
 
     def _ready(self, kernel: Kernel) -> dict[str, str]:
-        """Returns the argument that takes the new values of each shared field that the kernel writes."""
+        """Before each step or pass. Returns the argument that takes the new values of each shared field that the kernel writes."""
         if kernel not in self._prepared:
             written = {n: key for n in self.shared for key in (n, f"next.{n}") if key in kernel.written}
             self._prepared[kernel] = written, self.tally.outputs_of(kernel)
@@ -146,6 +165,8 @@ class Machine:
             self.clock.charge("compile")
         written, outputs = self._prepared[kernel]
         self.tally.used.update(outputs)
+        if self._offering and "offers" in kernel.names and "offers" not in kernel.written:
+            self._make_offers()
         return written
 
     def _visit(self, kernel: Kernel, visits: Ids) -> None:

@@ -68,7 +68,9 @@ def behind_ports(code: Code, build: Build, ports: list[Value]) -> Iterator[None]
     mark = len(code.touched)
     yield
     by_end = {"messages", "next.messages"} | ({"tables"} if build.table.scope == "edge" else set())
-    for name in sorted({*code.touched[mark:]} & (by_end | code.heard)) if code.compiles else ():
+    touched = {*code.touched[mark:]}
+    by_node = {"offers"} if "offers" in touched else code.heard
+    for name in sorted(touched & (by_end | by_node)) if code.compiles else ():
         elements = math.prod(code.arguments[name].shape[2 if name == "tables" else 1 :])
         # A mesh's neighbours are close by, and fetching them only costs time. Its rows by edge are too many for that.
         near = -1 if name in by_end else _NEAR_BYTES // (elements * code[name].dtype.itemsize)

@@ -86,7 +86,7 @@ class Design:
 
     @property
     def _table_copies(self) -> int:
-        return self._reads("tables") + self._reads("transposed.tables")
+        return (self._reads("tables") or self._reads("offers")) + self._reads("transposed.tables")
 
     @property
     def _column_words(self) -> int:

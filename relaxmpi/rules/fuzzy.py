@@ -26,6 +26,7 @@ def _membership_left(node: Node) -> None:
     start=_memberships,
     observe=_membership_left,
     minimizes=True,
+    offers="max-min",
     tol=0.0,
     max_rounds=sys.maxsize,
 )

@@ -20,7 +20,7 @@ def _log_agreement(node: Node) -> None:
     node.record("objective", node.edges.sum(agreement) / 2 + node.hyperedges.sum(lambda h: agreement(h) / h.size))
 
 
-@rule(form="ratio", coefficients=NON_NEGATIVE, hyperedges=True, observe=_log_agreement)
+@rule(form="ratio", coefficients=NON_NEGATIVE, hyperedges=True, offers="sum-product", observe=_log_agreement)
 def peleg(node: Node) -> Value:
     def estimate(link: Edge | Hyperedge) -> Value:
         joint = node.state * support_from(link)

@@ -23,6 +23,7 @@ from relaxmpi.vector.labels import Vector, each
 from relaxmpi.vector.ops import log, maximum, where
 from relaxmpi.vector.products import (
     MIN_SUM,
+    SEMIRINGS,
     SUM_PRODUCT,
     BandSetTable,
     BandTable,
@@ -204,7 +205,7 @@ class Node:
 
         if scope in ("direction", "edge"):
             return self.edges.sum(lambda edge: weighted(edge, edge.support(value(edge))))
-        sums = [Fold(self.code, operator.add, -0.0) for _ in range(2 if scope == "shared" else 1)]
+        sums = [Fold(self.code, operator.add, -0.0) for _ in range(self.build.table.sides)]
         for edge in self.edges:
             term = weighted(edge, value(edge))
             for side, fold in enumerate(sums):
@@ -255,6 +256,7 @@ class Edge:
 
     def __init__(self, node: Node, port: Port) -> None:
         self.node, self.port = node, port
+        self._state: Value = None  # as last read
 
     @property
     def exact(self) -> Edge:
@@ -267,7 +269,8 @@ class Edge:
 
     @property
     def state(self) -> Value:
-        return self["state"]
+        self._state = self["state"]
+        return self._state
 
     @property
     def is_first(self) -> Value:
@@ -309,6 +312,10 @@ class Edge:
 
     def support(self, vector: Value, semiring: Semiring = SUM_PRODUCT) -> Value:
         """The table times a vector; for a set, the labels that it supports. Costs (min-sum) include the weight."""
+        node, sides = self.node, self.node.build.table.sides
+        offered = node.build.offers and SEMIRINGS[node.build.offers] is semiring
+        if offered and vector is self._state and (node.prefix, node._tables) == ("", "tables"):
+            return node.read("offers", self.port.neighbor * sides + self.port.side * (sides - 1))
         return self._table(semiring, self.port.side).apply(semiring, self._operand(vector))
 
     def offer(self, vector: Value, semiring: Semiring = SUM_PRODUCT, folded: Value = None) -> Value:

@@ -14,7 +14,7 @@ def _log_factor(link: Edge | Hyperedge) -> Value:
     return where(link.weight > 0, link.weight * log(support_from(link)), 0.0)
 
 
-@rule(form="ratio", coefficients=NON_NEGATIVE, hyperedges=True, observe=consistency)
+@rule(form="ratio", coefficients=NON_NEGATIVE, hyperedges=True, offers="sum-product", observe=consistency)
 def product(node: Node) -> Value:
     if node.weighted or node.site.hyperedge_sizes:
         logs = log(node.state) + node.edges.sum(_log_factor) + node.hyperedges.sum(_log_factor)

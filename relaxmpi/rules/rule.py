@@ -80,12 +80,15 @@ class Rule:
     control: Control | None = None
     undecided: frozenset[str] = frozenset()  # fields that are worked out from the problem and the function
     source: str | None = None  # "file.py:name", if it was loaded so
+    offers: Literal["sum-product", "max-min"] | None = None  # it takes `edge.support(edge.state)` on every edge
 
     def __post_init__(self) -> None:
         if self.form not in FORMS:
             raise InputError(f"a rule's form must be one of {', '.join(FORMS)}, not {self.form!r}")
         if self.state not in ("vector", "label", "set") or self.messages not in (None, "port", "edge"):
             raise InputError(f"rule {self.name}: state must be vector, label or set, and messages port or edge")
+        if self.offers not in (None, "sum-product", "max-min"):
+            raise InputError(f"rule {self.name}: offers must be sum-product or max-min, not {self.offers!r}")
         if not self.schedules or not all(schedule in SCHEDULES for schedule in self.schedules):
             raise InputError(f"rule {self.name}: schedules must list some of {SCHEDULES}, not {self.schedules!r}")
         if not (isinstance(self.steps, Sequence) and self.steps and all(isinstance(s, Step) for s in self.steps)):

@@ -22,6 +22,11 @@ class TableShape(NamedTuple):
     padding: int = 0
     derived: bool = False  # of costs: the array is the rule's own, in its form
 
+    @property
+    def sides(self) -> int:
+        """Of an edge, that see a shared table differently."""
+        return 2 if self.scope == "shared" else 1
+
 
 @dataclass(frozen=True)
 class Build:
@@ -36,6 +41,7 @@ class Build:
     cost_is_log: bool  # the problem's own node array holds probabilities or booleans
     measuring: bool = False
     backward: bool = False
+    offers: str | None = None  # the semiring in which the table has been applied to every state beforehand
 
 
 class Port(NamedTuple):

@@ -34,6 +34,7 @@ class Semiring:
 SUM_PRODUCT = Semiring(operator.add, operator.mul, -0.0, 1.0)
 MIN_SUM = Semiring(minimum, operator.add, INFINITY, -0.0)
 MAX_MIN = Semiring(maximum, minimum, -INFINITY, INFINITY)
+SEMIRINGS = {"sum-product": SUM_PRODUCT, "max-min": MAX_MIN}  # those whose tables no weight scales
 
 
 @dataclass

@@ -20,10 +20,10 @@ if unknown := set(arguments.groups) - GROUPS.keys():
 if arguments.list:
     print("\n".join(f"{name:20} {rows.__doc__}" for name, rows in GROUPS.items()))
 else:
-    print("| work | relaxmpi | beside | its figure | ratio | target |\n" + "| --- " * 6 + "|")
+    print("| Work | relaxmpi | Beside | Its figure | Ratio | Target | Copies |\n" + "| --- " * 7 + "|")
     for name in arguments.groups or GROUPS:
         try:
             for row in GROUPS[name]():
                 print(row, flush=True)
         except (FileNotFoundError, ImportError) as missing:
-            print(f"| {name} | skipped: {missing} | | | | |", flush=True)
+            print(f"| {name} | skipped: {missing} | | | | | |", flush=True)

@@ -29,6 +29,7 @@ class Row:
     faster: float | None = None
     within: float | None = None
     unit: str = "s"
+    copy: float | None = None  # the memory limit: seconds to copy the state once for each round of the work
 
     def _figure(self, value):
         if self.unit == "s" and value < 1:
@@ -43,7 +44,8 @@ class Row:
             ratio = f"{self.ours / self.theirs:.{2 if self.unit else 4}f}x of it"
             target, met = f"at most {self.within}x", self.ours <= self.within * self.theirs
         cells = [self.work, self._figure(self.ours), self.peer, self._figure(self.theirs), ratio]
-        return "| " + " | ".join([*cells, target + ("" if met else ": MISSED")]) + " |"
+        copies = f"{self.ours / self.copy:.1f}" if self.copy else ""
+        return "| " + " | ".join([*cells, target + ("" if met else ": MISSED"), copies]) + " |"
 
 
 def best_time(work, repeats=3):

@@ -2,13 +2,14 @@
 
 import platform
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import relaxmpi as rx
 from relaxmpi import ops
-from relaxmpi.engine import machine
+from relaxmpi.engine import machine, offers
 from relaxmpi.vector import batches, cache, labels
 
 from support import assert_same_bits, random_graph
@@ -92,3 +93,22 @@ def test_one_label_past_a_whole_register_compiles_and_agrees_with_a_graph():
     lattice, count = rx.Lattice((4, 9)), cache.register_bytes() // 4 + 1
     results = [rx.solve(problem_of(g, count), "bp", max_rounds=3) for g in (lattice, rx.Graph(lattice.edges()))]
     np.testing.assert_allclose(*(result.state for result in results), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "graph", "count", "symmetric"),
+    [
+        ("peleg", rx.Lattice((6, 7), periodic=True), 13, False),
+        ("product", random_graph(30, 90), 40, False),
+        ("fuzzy", rx.Lattice((5, 9)), 35, True),
+    ],
+)
+def test_a_product_shared_by_the_neighbours_has_the_bits_of_their_own(name, graph, count, symmetric):
+    rng, rule = np.random.default_rng(0), getattr(rx.rules, name)
+    table, initial = rng.random((count, count)), rng.random((graph.num_nodes, count), np.float32)
+    problem = rx.Problem.from_probabilities(graph, initial, np.minimum(table, table.T) if symmetric else table)
+    assert offers.are_worthwhile(rule, problem, "lockstep")
+    shared, own = (rx.solve(problem, each, max_rounds=3) for each in (rule, replace(rule, offers=None)))
+    assert_same_bits(shared, own)
+    np.testing.assert_array_equal(shared.history["objective"], own.history["objective"])
+    assert shared.measurements["ullman"] == own.measurements["ullman"]

@@ -59,4 +59,4 @@ def forget_infinities(machine: Machine) -> None:
     """An infinite message says that a label is impossible, which holds only for the problem that produced it."""
     for name, space in machine.spaces.items():
         if space != "node":
-            np.nan_to_num(machine.arguments[name], copy=False, posinf=0.0, neginf=0.0)
+            np.putmask(machine.arguments[name], ~np.isfinite(machine.arguments[name]), 0.0)

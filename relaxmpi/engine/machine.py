@@ -153,7 +153,7 @@ class Machine:
         return Design(self.problem, self.rule, self.build, steps, known[key])
 
     def _ready(self, kernel: Kernel) -> dict[str, str]:
-        """Before each step or pass. Returns the argument that takes the new values of each shared field that the kernel writes."""
+        """Before each step or pass. Returns the argument that takes the new values of each shared field written."""
         if kernel not in self._prepared:
             written = {n: key for n in self.shared for key in (n, f"next.{n}") if key in kernel.written}
             self._prepared[kernel] = written, self.tally.outputs_of(kernel)

@@ -64,10 +64,11 @@ def rhz():
         state, table = random_inputs(graph, labels)
         ours = round_time(rx.Problem.from_probabilities(graph, state, table), "rhz")
         work = f"`rhz` round, {'2048 x 2048' if graph is lattice else 'shuffled mesh of 10^6 nodes'}, {labels} labels"
-        headline = graph is lattice and labels in (8, 16)
+        headline, copy = graph is lattice and labels in (8, 16), copy_time(state)
         if headline:
-            yield Row(work, ours, "`np.copyto` of the state", copy_time(state), within=3)
-        yield Row(work, ours, "best of NumPy and SciPy", numpy_rhz(graph, state, table), faster=5 if headline else 4)
+            yield Row(work, ours, "`np.copyto` of the state", copy, within=3)
+        theirs = numpy_rhz(graph, state, table)
+        yield Row(work, ours, "best of NumPy and SciPy", theirs, faster=5 if headline else 4, copy=copy)
 
 
 @group

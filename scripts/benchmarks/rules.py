@@ -1,30 +1,34 @@
 """Every deterministic pairwise rule beside a NumPy or SciPy version, and a user's rule beside the built-in one."""
 
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 import relaxmpi as rx
+from benchmarks.contest import File, Side, contest
 from benchmarks.engine import numpy_rhz
 from benchmarks.harness import Row, best_time, copy_time, group, random_inputs, round_time, shuffled_mesh
-from benchmarks.peers.relaxation import one_round, planes_of
+from benchmarks.peers.relaxation import one_round, planes_of, relax
+from benchmarks.shapes import power_law_graph
 from relaxmpi.model.conversions import conditionals
 from relaxmpi.model.tables import Pair
 
-LABELS = 8
 RULES = ("fuzzy", "rhz", "sum", "peleg", "product", "linear", "hz", "fb", "fbq", "supervised", "anchored")
+CONDITIONAL = ("linear", "fb", "fbq")
 
 
 def problem_for(name, graph, initial, table):
-    if name in ("fuzzy", "sum", "peleg", "product", "linear", "fb", "fbq"):
+    if name in ("fuzzy", "sum", "peleg", "product", *CONDITIONAL):
         table = (1 + table) / 2
-    if name not in ("linear", "fb", "fbq"):
+    if name not in CONDITIONAL:
         return rx.Problem.from_probabilities(graph, initial, table), table
-    table = conditionals(Pair("shared", table[None])).values[0].astype(np.float32)
+    table = conditionals(Pair("shared", table[None])).values[0].astype(initial.dtype)
     return rx.Problem.from_probabilities(graph, initial, table, reverse=table), table
 
 
@@ -34,35 +38,91 @@ def described(graph):
     return {"shape": graph.shape, "edges": graph.edges()}
 
 
-def beside_numpy(graph, place):
-    initial, signed = random_inputs(graph, LABELS)
-    order = (planes := planes_of(**described(graph))).order
-    p = np.ascontiguousarray(initial.reshape(-1, LABELS)[order].T)
+def beside_numpy(graph, place, labels=8, dtype=np.float32, rounds=100, faster=4):
+    initial, signed = random_inputs(graph, labels, dtype=dtype)
+    planes, copy = planes_of(**described(graph)), copy_time(initial)
+    p = np.ascontiguousarray(initial.reshape(-1, labels)[planes.order].T)
     for name in RULES:
         problem, table = problem_for(name, graph, initial, signed)
-        ours = rx.solve(problem, name, max_rounds=1).state.reshape(-1, LABELS)[order]
+        ours = rx.solve(problem, name, max_rounds=1).state.reshape(-1, labels)[planes.order]
         np.testing.assert_allclose(one_round(name, planes, p, table, p).T, ours, atol=1e-4)
-        theirs = best_time(lambda name=name, table=table: one_round(name, planes, p, table, p), 2)
-        work = f"`{name}` round, {place}, {LABELS} labels"
-        ours = round_time(problem, name, 100, 1)
-        yield Row(work, ours, "NumPy and SciPy", theirs, faster=4)
-        if name == "product":
-            theirs = best_time(lambda table=table: one_round("plain product", planes, p, table, p), 2)
-            yield Row(work, ours, "the same with no guard against underflow", theirs)
+        theirs = best_time(partial(one_round, name, planes, p, table, p))
+        ours = round_time(problem, name, rounds, 2)
+        yield Row(f"`{name}` round, {place}, {labels} labels", ours, "NumPy and SciPy", theirs, faster, copy=copy)
 
 
 @group
 def rules_lattice():
     """A whole solve of 100 rounds in float32, divided by 100, beside one round of NumPy that gives the same state."""
-    lattice = rx.Lattice((1500, 1500))
-    yield from beside_numpy(lattice, "1500 x 1500")
+    yield from beside_numpy(rx.Lattice((1500, 1500)), "1500 x 1500")
 
 
 @group
 def rules_mesh():
     """The same on a Delaunay mesh. NumPy gets its nodes renumbered beforehand, as the warm layout has them."""
-    mesh = shuffled_mesh(1_000_000)
-    yield from beside_numpy(mesh, "shuffled mesh of 10^6 nodes")
+    yield from beside_numpy(shuffled_mesh(1_000_000), "shuffled mesh of 10^6 nodes")
+
+
+def untuned():
+    """A name, the graph, the labels and the type."""
+    yield "900 x 1300", rx.Lattice((900, 1300)), 2, np.float32
+    yield "700 x 900", rx.Lattice((700, 900)), 5, np.float32
+    yield "310 x 330", rx.Lattice((310, 330)), 33, np.float32
+    yield "70 x 90", rx.Lattice((70, 90)), 256, np.float32
+    yield "70 x 90 x 110", rx.Lattice((70, 90, 110)), 5, np.float32
+    yield "700 x 900 torus", rx.Lattice((700, 900), periodic=True), 5, np.float32
+    yield "500 x 700, float64", rx.Lattice((500, 700)), 5, np.float64
+    yield "shuffled mesh of 400,000 nodes", shuffled_mesh(400_000, 1), 5, np.float32
+    yield "power-law graph of 400,000 nodes", power_law_graph(400_000, 1), 5, np.float32
+
+
+@group
+def rules_shapes():
+    """As `rules_lattice`, for all eleven rules on each shape. The rows are the rules with the least and median lead."""
+    for place, graph, labels, dtype in untuned():
+        rows = sorted(beside_numpy(graph, place, labels, dtype, faster=2), key=lambda row: row.theirs / row.ours)
+        yield replace(rows[0], work=f"worst: {rows[0].work}")
+        yield replace(rows[len(rows) // 2], work=f"median: {rows[len(rows) // 2].work}")
+
+
+def _solve_anew(graph, initial, table, name, **options):
+    fresh = (
+        rx.Lattice(graph.shape, periodic=graph.periodic) if isinstance(graph, rx.Lattice) else rx.Graph(graph.edges())
+    )
+    reverse = table if name in CONDITIONAL else None
+    return rx.solve(rx.Problem.from_probabilities(fresh, initial, table, reverse=reverse), name, tol=None, **options)
+
+
+@group
+def rules_jobs():
+    """100 rounds of each rule on one of those shapes: from arrays with all set-up, and as a command with its files."""
+    shapes = [shape for shape in untuned() if shape[2] < 256]
+    for name, (place, graph, labels, dtype) in zip(RULES, itertools.cycle(shapes)):
+        initial, signed = random_inputs(graph, labels, dtype=dtype)
+        problem, table = problem_for(name, graph, initial, signed)
+        words = ["solve", File("problem", problem.save), "--rule", name, "--max-rounds", 100, "--tol", "none"]
+        own = Side(f"`{name}`", partial(_solve_anew, graph, initial, table, name, max_rounds=100), words)
+        files = File("graph.npz", partial(np.savez, **described(graph))), File("p.npy", initial), File("r.npy", table)
+        call = partial(relax, name, 100, described(graph), initial, table)
+        own.run()
+        yield from contest(
+            f"{place}, {labels} labels", own, Side("NumPy and SciPy", call, ["relaxation", name, 100, *files])
+        )
+
+
+@group
+def small():
+    """100 `rhz` rounds with 5 labels, from arrays. By default every round of a small problem is measured."""
+    for side in (10, 100):
+        lattice = rx.Lattice((side, side))
+        inputs, work = random_inputs(lattice, 5), f"100 `rhz` rounds with set-up, {side} x {side}"
+        for every, how, peer in ((None, "", "the same measurements"), (100, ", `measure_every=100`", "none")):
+            ours = best_time(partial(_solve_anew, lattice, *inputs, "rhz", max_rounds=100, measure_every=every), 30)
+            theirs = best_time(partial(relax, "rhz", 100, described(lattice), *inputs, measured=every is None), 30)
+            yield Row(work + how, ours, f"NumPy, taking {peer}", theirs, faster=2)
+        if side == 10:
+            alone = best_time(partial(_solve_anew, lattice, *inputs, "rhz", max_rounds=0), 30)
+            yield Row("its checks, layout and summary, with no round", alone, "that NumPy run", theirs)
 
 
 @rx.rule
@@ -74,7 +134,7 @@ def own_rhz(node):
 def own_rule():
     """A whole solve of 100 rounds, divided by 100: the least of three, taken in turns."""
     for graph, place in ((rx.Lattice((1500, 1500)), "1500 x 1500"), (shuffled_mesh(1_000_000), "mesh of 10^6 nodes")):
-        problem = rx.Problem.from_probabilities(graph, *random_inputs(graph, LABELS))
+        problem = rx.Problem.from_probabilities(graph, *random_inputs(graph, 8))
         own, built_in = np.min([[round_time(problem, rule, 100, 1) for rule in (own_rhz, "rhz")] for _ in range(3)], 0)
         yield Row(f"`rhz` as a user's rule, {place}", own, "the built-in rule", built_in, within=1.1)
 
@@ -82,15 +142,18 @@ def own_rule():
 @group
 def label_counts():
     """An `rhz` round with a dense table, at the ends of the range of labels: a whole solve, divided by its rounds."""
-    for labels, side, rounds in ((2, 2048, 200), (256, 200, 50), (1024, 64, 50)):
+    for labels, side, rounds in ((2, 2048, 100), (64, 400, 100), (128, 250, 100), (256, 200, 50), (1024, 64, 50)):
         lattice = rx.Lattice((side, side))
         state, table = random_inputs(lattice, labels)
         ours = round_time(rx.Problem.from_probabilities(lattice, state, table), "rhz", rounds)
-        work = f"`rhz` round, {side} x {side}, {labels} labels"
+        work, copy = f"`rhz` round, {side} x {side}, {labels} labels", copy_time(state)
+        yield Row(work, ours, "best of NumPy and SciPy", numpy_rhz(lattice, state, table), faster=2, copy=copy)
         if labels == 2:
-            yield Row(work, ours, "`np.copyto` of the state", copy_time(state), within=3)
-        else:
-            yield Row(work, ours, "best of NumPy and SciPy", numpy_rhz(lattice, state, table), faster=1)
+            yield Row(work, ours, "`np.copyto` of the state", copy, within=3)
+        elif labels >= 128:
+            rows = state.reshape(-1, labels)
+            product = best_time(partial(np.matmul, rows, table, out=np.empty_like(rows)), 5)
+            yield Row(work, ours, "its matrix product alone, by OpenBLAS", product)
 
 
 FIRST_SOLVE = """

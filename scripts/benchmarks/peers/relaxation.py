@@ -49,13 +49,13 @@ class MeshPlanes:
         self.share = (1 / np.maximum(self.links.sum(axis=1), 1)).astype(np.float32)
         starts, degrees = self.links.indptr[:-1], np.diff(self.links.indptr)
         counts = np.searchsorted(-degrees, -np.arange(degrees.max()))
-        self.columns = [self.links.indices[starts[:count] + k].astype(np.intp) for k, count in enumerate(counts)]
+        self.ports = [self.links.indices[starts[:count] + k].astype(np.intp) for k, count in enumerate(counts)]
 
     def view(self, p):
         return p
 
     def heard(self, values):
-        return ((np.s_[:, : len(column)], values.take(column, axis=1, mode="wrap")) for column in self.columns)
+        return ((np.s_[:, : len(column)], values.take(column, axis=1, mode="wrap")) for column in self.ports)
 
     def summed(self, p):
         return np.ascontiguousarray((self.links @ np.ascontiguousarray(p.T)).T)
@@ -96,12 +96,12 @@ def one_round(name, planes, p, table, first):
         for b in range(1, len(p)):
             np.maximum(best, np.minimum(table[:, b : b + 1], p[b]), out=best)
         return folded(planes, np.minimum, p.copy(), best)
+    if name == "product" and len(planes.ports) <= 8:  # at higher degrees it would underflow
+        return normalized(folded(planes, np.multiply, p.copy(), table @ p))
     if name == "product":
         logs = folded(planes, np.add, np.log(p), np.log(table @ p))
         logs -= logs.max(axis=0)
         return normalized(np.exp(logs, out=logs))
-    if name == "plain product":  # which underflows at high degrees
-        return normalized(folded(planes, np.multiply, p.copy(), table @ p))
     if name == "peleg":
         sums = np.zeros_like(p)
         for nodes, support in planes.heard(table @ p):
@@ -134,12 +134,13 @@ def one_round(name, planes, p, table, first):
     return normalized(support)
 
 
-def measures(planes, before, p, table):
-    """What relaxmpi records of a round: change, flips, consistency, gap and entropy."""
+def measures(planes, before, p, table, labels):
+    """What relaxmpi records of a round: change, flips, consistency, gap and entropy. `labels` holds the last."""
     support = table @ planes.summed(p)
     local = (p * support).sum(axis=0)
     entropy = -np.vdot(p, np.log(np.maximum(p, 1e-30))) / p.shape[1]
-    flips = np.count_nonzero(p.argmax(axis=0) != before.argmax(axis=0))
+    labels.append(p.argmax(axis=0))
+    flips = np.count_nonzero(labels.pop(0) != labels[0])
     return abs(p - before).max(), flips, local.sum(), (support.max(axis=0) - local).sum(), entropy
 
 
@@ -147,10 +148,11 @@ def relax(name, rounds, graph, initial, table, measured=False):
     """The labels, and the history if it is `measured`. `graph` has the arguments of `planes_of`."""
     planes, history = planes_of(**graph), []
     p = first = np.ascontiguousarray(initial.reshape(-1, len(table))[planes.order].T)
+    last = [p.argmax(axis=0)] if measured else []
     for _ in range(rounds):
         before, p = p, one_round(name, planes, p, table, first)
         if measured:
-            history.append(measures(planes, before, p, table))
+            history.append(measures(planes, before, p, table, last))
     labels = np.empty(p.shape[1], np.uint8)
     labels[planes.order] = p.argmax(axis=0)
     return labels, history

@@ -16,7 +16,7 @@ seconds() {
 usable_seconds() {
     local left
     left=$(time_left)
-    echo $((left > 2 * MARGIN ? left - MARGIN : left / 2 + 1))
+    echo $((left > 2 * MARGIN ? left - MARGIN : left > 0 ? left / 2 + 1 : 0))
 }
 
 # Runs a command, and puts the job back in the queue if that ends with the status given first.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,8 @@ from relaxmpi.solvers.plan import Plan
 
 
 def _parameter(text: str) -> tuple[str, Any]:
+    import tomllib
+
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--param takes KEY=VALUE, not {text!r}")

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from relaxmpi.hardware.machine import Hardware
 from relaxmpi.model.errors import InputError
 from relaxmpi.rules.rule import Row
 
@@ -52,6 +51,8 @@ class Options:
         if self.schedule == "coloured":
             object.__setattr__(self, "schedule", "colored")
         if self.hardware is not None:
+            from relaxmpi.hardware.machine import Hardware
+
             object.__setattr__(self, "hardware", Hardware.of(self.hardware))
 
     def _check(self, name: str, kind: type, least: int) -> None:

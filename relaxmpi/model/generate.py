@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,14 @@ from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import Source
-from relaxmpi.model.storage import write_source
+from relaxmpi.model.storage import save_problem
 from relaxmpi.model.synthetic import NOISE, GeometricGraph, PowerLawGraph, chunked_source, regions
 from relaxmpi.model.tables import Potts
 from relaxmpi.vector.keyed import keyed_uniform
 
 GRAPHS = ("lattice", "geometric", "power-law")
 TRUTH_FILE = "truth.npy"
+_TOKEN = "generated"
 _MOST_DEGREE = 32
 _FAINTEST = -60.0  # a log probability; below it, float32 would round a possible label to an impossible one
 
@@ -42,8 +42,12 @@ class Generated(Problem):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Also writes truth.npy in the folder."""
-        super().save(path)
-        write_source(Path(path, TRUTH_FILE), self.truth_source)
+        save_problem(self, path, truth=self.truth_source)
+
+
+def is_generated(problem: Problem) -> bool:
+    """Also after `replace` of anything but its node array. Any rank can make its own part of such a problem."""
+    return (problem.unary_source.token or "").startswith(_TOKEN)
 
 
 def generate(
@@ -92,7 +96,7 @@ def generate(
         likelihoods = np.exp(np.maximum(scores, _FAINTEST) if noise else scores)
         return likelihoods / likelihoods.cumsum(axis=1)[:, -1:]  # in label order, for a block of any size
 
-    token = f"generated{named, float(noise), seed, form, None if signals is None else signals.tolist()}"
+    token = f"{_TOKEN}{named, float(noise), seed, form, None if signals is None else signals.tolist()}"
     unary = chunked_source(evaluated, made.shape, (labels,), np.float32, token)
     problem = Generated(made, form, unary, Potts() if pairwise is None else pairwise)
     problem.truth_source = chunked_source(true_at, made.shape, (), np.min_scalar_type(labels - 1), named)

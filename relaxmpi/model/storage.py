@@ -28,7 +28,7 @@ from relaxmpi.model.tables import Hyperedges, Truncated
 FORMAT = 1
 PROBLEM_FILE = "problem.json"
 T = TypeVar("T")
-_PROBLEM_ARRAYS = re.compile(r"(unary|edges|pairwise|reverse|weights|label_counts|truth|hyperedges\d+_\w+)\.npy")
+_PROBLEM_ARRAYS = re.compile(r"(unary|edges|pairwise|reverse|weights|label_counts|hyperedges\d+_\w+)\.npy")
 
 
 class _Origins:
@@ -231,9 +231,9 @@ def content_digest(problem: Problem, ranks: Ranks | None = None) -> str:
     return content_hash(stored_arrays(problem).values(), ranks, json.dumps(plain(described)))
 
 
-def save_problem(problem: Problem, path: str | PathLike[str]) -> None:
+def save_problem(problem: Problem, path: str | PathLike[str], **extra: Source) -> None:
     with replacing_problem(Path(path)) as folder:
-        for name, source in stored_arrays(problem).items():
+        for name, source in (stored_arrays(problem) | extra).items():
             write_source(folder / f"{name}.npy", source)
         write_json(folder / PROBLEM_FILE, stored_description(problem))
 

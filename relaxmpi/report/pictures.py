@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,16 @@ def ordered_colors(labels: NDArray[Any], count: int) -> NDArray[np.uint8]:
     positions = np.linspace(0, len(_RAMP) - 1, count)
     palette = np.column_stack([np.interp(positions, range(len(_RAMP)), channel) for channel in np.transpose(_RAMP)])
     return palette.round().astype(np.uint8).take(labels, axis=0)
+
+
+def write_ordered(path: Path, labels: NDArray[Any], count: int) -> None:
+    """A PNG in `ordered_colors`. With a palette there is a third as much to compress."""
+    from relaxmpi.formats.images import write_image
+
+    if count <= 256:
+        write_image(path, labels.astype(np.uint8, copy=False), ordered_colors(np.arange(count), count))
+    else:
+        write_image(path, ordered_colors(labels, count))
 
 
 _DISTINCT = "3b6fb6 f08a24 3a9d5d d1453b 8e63b5 8a5a44 e082c0 b5b82e 2cb5c9 1d3557 f6c85f 9fd8a3"

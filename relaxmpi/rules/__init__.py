@@ -18,7 +18,7 @@ globals().update(BUILT_IN)
 
 def __getattr__(name: str) -> Any:
     """Users name plans as they name rules, although plans are built on top of this folder."""
-    known = {} if name.startswith("_") else import_module("relaxmpi.solvers.catalog").catalog()
-    if name not in known:
+    known = None if name.startswith("_") else import_module("relaxmpi.solvers.catalog").built_in(name)
+    if known is None:
         raise AttributeError(f"there is no rule {name!r}")
-    return known[name]
+    return known

@@ -8,6 +8,8 @@ import sys
 import traceback
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,16 @@ def catalog() -> dict[str, Rule | Plan]:
     return {**plans, **rules.BUILT_IN}
 
 
+@cache
+def built_in(name: str) -> Rule | Plan | None:
+    """As from the catalog, but a rule, or a plan in a module of its name, is found without importing all plans."""
+    if name in rules.BUILT_IN:
+        return rules.BUILT_IN[name]
+    module = f"{solvers.__name__}.{name}"
+    plan = getattr(import_module(module), name, None) if name.isidentifier() and find_spec(module) else None
+    return plan if isinstance(plan, Plan) else catalog().get(name)
+
+
 def find(rule: Any) -> Rule | Plan:
     if isinstance(rule, Rule | Plan):
         return rule
@@ -40,10 +52,9 @@ def find(rule: Any) -> Rule | Plan:
         raise InputError(f"rule must be a name, or a function under @rx.rule, not {type(rule).__name__}")
     if ".py" in rule:
         return _from_file(rule)
-    known = catalog()
-    if rule not in known:
-        raise InputError(f"there is no rule {rule!r}: choose from {', '.join(known)}")
-    return known[rule]
+    if (known := built_in(rule)) is None:
+        raise InputError(f"there is no rule {rule!r}: choose from {', '.join(catalog())}")
+    return known
 
 
 def _from_file(text: str) -> Rule | Plan:

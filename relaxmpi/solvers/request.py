@@ -14,6 +14,7 @@ from relaxmpi.engine.bindings import truth_source
 from relaxmpi.engine.checkpoint import described_hardware
 from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
+from relaxmpi.model.generate import is_generated
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
 from relaxmpi.model.sources import ArraySource
@@ -21,7 +22,7 @@ from relaxmpi.model.storage import PROBLEM_FILE, load_problem, read_array, saved
 from relaxmpi.parallel.pieces import save_together
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.rule import Rule
-from relaxmpi.solvers.catalog import catalog
+from relaxmpi.solvers.catalog import built_in, catalog, find
 from relaxmpi.solvers.plan import Plan
 
 _OF_ONE_LAUNCH = ("checkpoint", "partition", "progress", "wall_time")  # none of these changes the bits
@@ -29,7 +30,7 @@ _ARRAYS = ("init", "truth")
 
 
 def _is_built_in(rule: Rule | Plan) -> bool:
-    known = catalog().get(rule.name)
+    known = built_in(rule.name)
     return known is not None and all(getattr(known, n, None) == getattr(rule, n, None) for n in ("steps", "function"))
 
 
@@ -49,7 +50,7 @@ def describe_call(problem: Problem, rule: Rule | Plan, options: Options) -> dict
     given["dtype"] = options.dtype and np.dtype(options.dtype).name
     stored = {name: _as_json(value) for name, value in given.items()}
     stored["hardware"] = described_hardware(options)
-    defaults = catalog()[rule.name].params if _is_built_in(rule) else None
+    defaults = find(rule.name).params if _is_built_in(rule) else None
     params = {name: value for name, value in rule.params.items() if repr(value) != repr((defaults or {}).get(name))}
     again = [name for name in given if given[name] is not None and stored[name] is None and name not in _ARRAYS]
     if defaults is None or None in map(_as_json, params.values()):
@@ -67,7 +68,8 @@ def describe_call(problem: Problem, rule: Rule | Plan, options: Options) -> dict
 def input_writer(folder: Path, problem: Problem, options: Options, world: World) -> Callable[[], None]:
     """What it returns is collective. A problem that was loaded from a folder is referred to, not copied."""
 
-    def on_root() -> None:
+    def on_root() -> bool:
+        """Returns whether the problem is still to be saved."""
         for name in _ARRAYS:
             given = getattr(options, name)
             if given is not None and not isinstance(given, Result):
@@ -76,11 +78,15 @@ def input_writer(folder: Path, problem: Problem, options: Options, world: World)
                 else:
                     source = ArraySource(problem.checked_labels(given, name))
                 write_source(folder / f"{name}.npy", source)
-        if problem not in saved_at and not (folder / "problem" / PROBLEM_FILE).exists():
-            problem.save(folder / "problem")
+        return problem not in saved_at and not (folder / "problem" / PROBLEM_FILE).exists()
 
     def write() -> None:
-        world.on_root(on_root)
+        from relaxmpi.parallel.slabs import save_in_slabs
+
+        if (unsaved := world.on_root(on_root)) and is_generated(problem):
+            save_in_slabs(problem, folder / "problem", world, {})
+        elif unsaved:
+            world.on_root(lambda: problem.save(folder / "problem"))
         if isinstance(options.init, Result):
             save_together(options.init, folder / "init", world)
 

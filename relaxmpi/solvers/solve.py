@@ -16,7 +16,7 @@ from relaxmpi.engine.options import Options
 from relaxmpi.engine.run import Run
 from relaxmpi.engine.start import rule_for_machine, start_run
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.generate import Generated
+from relaxmpi.model.generate import is_generated
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result, load_result
 from relaxmpi.model.storage import content_digest, digest, load_problem, plain, saved_at
@@ -208,7 +208,7 @@ def _solve_on_new_ranks(problem: Problem, rule: Rule | Plan, options: Options, r
 
     with tempfile.TemporaryDirectory(prefix="relaxmpi-") as name:
         folder, init = Path(name), options.init
-        source = problem if isinstance(problem, Generated) else saved_at.get(problem)  # either is small to send
+        source = problem if is_generated(problem) else saved_at.get(problem)  # either is small to send
         if source is None:
             problem.save(folder / "problem")
         same = isinstance(init, Result) and init.problem is problem

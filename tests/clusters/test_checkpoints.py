@@ -95,6 +95,14 @@ def test_from_several_ranks_to_one_and_back(mpi_tmp_path, graph, rule):
     assert_unbroken(rx.resume(mpi_tmp_path / "one"), expected)
 
 
+@pytest.mark.mpi
+def test_the_ranks_store_a_generated_problem_together(mpi_tmp_path, monkeypatch):
+    problem = rx.generate("geometric", nodes=60, form="costs")
+    monkeypatch.setattr(type(problem), "save", None)
+    broken(problem, "trws", mpi_tmp_path, **FIXED)
+    assert_unbroken(rx.resume(mpi_tmp_path), rx.solve(problem, "trws", comm=World(), **FIXED))
+
+
 def two_stages(problem, options, world):
     first = carry_out(rx.rules.gibbs, problem, plain_options(options, max_rounds=4), world)
     return carry_out(rx.rules.trws, problem, replace(options, init=first.labels, **FIXED), world)

@@ -139,7 +139,19 @@ def test_saving_over_a_problem_keeps_the_users_arrays_and_drops_its_own(tmp_path
     for name in ("ranks", "truth"):
         np.save(tmp_path / "p" / f"{name}.npy", np.zeros(12, int))
     costs(GRID, UNARY, rx.Potts(1)).save(tmp_path / "p")
-    assert sorted(path.name for path in (tmp_path / "p").iterdir()) == ["problem.json", "ranks.npy", "unary.npy"]
+    assert {path.name for path in (tmp_path / "p").iterdir()} == {"problem.json", "ranks.npy", "truth.npy", "unary.npy"}
+
+
+def test_a_generated_problem_keeps_its_truth_when_it_is_changed_and_saved_again(tmp_path):
+    (made := rx.generate((5, 4))).save(tmp_path)
+    rx.load(tmp_path).replace(pairwise=rx.Potts(2)).save(tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "truth.npy"), made.truth)
+
+
+def test_new_ranks_make_their_own_parts_of_a_generated_problem(monkeypatch):
+    changed = rx.generate(GRID.shape, form="costs").replace(pairwise=rx.Potts(2))
+    monkeypatch.delattr(rx.Problem, "save")
+    assert rx.solve(changed, "icm", ranks=2).energy == rx.solve(changed, "icm").energy
 
 
 def test_new_ranks_solve_a_loaded_problem_and_not_what_replaced_its_folder(tmp_path):

@@ -66,10 +66,9 @@ def generate(
         if world.rank == 0:
             (out / "truth.png").unlink(missing_ok=True)
             if len(made.shape) == 2 and made.num_nodes <= _PICTURED_NODES:
-                from relaxmpi.formats.images import write_image
-                from relaxmpi.report.pictures import ordered_colors
+                from relaxmpi.report.pictures import write_ordered
 
-                write_image(out / "truth.png", ordered_colors(read_array(out / "truth.npy"), labels))
+                write_ordered(out / "truth.png", read_array(out / "truth.npy"), labels)
             if json:
                 sizes = {"nodes": made.num_nodes, "edges": made.graph.num_edges, "labels": labels}
                 print(dumps({"problem": str(out), "truth": str(out / "truth.npy"), **sizes, "seed": seed}))

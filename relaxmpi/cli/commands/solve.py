@@ -21,11 +21,10 @@ def solve(job: Job, problem: Annotated[Path, Argument(help="A saved problem, or 
     Example: relaxmpi solve my-problem --out runs/first --rule trws -n 4
     """
     import relaxmpi as rx
-    from relaxmpi.formats.images import write_image
     from relaxmpi.formats.problems import write_answers
     from relaxmpi.formats.text import plain_suffix
     from relaxmpi.parallel.pieces import gather
-    from relaxmpi.report.pictures import ordered_colors
+    from relaxmpi.report.pictures import write_ordered
 
     with job.world.together():
         loaded = rx.load(problem)
@@ -41,6 +40,6 @@ def solve(job: Job, problem: Annotated[Path, Argument(help="A saved problem, or 
     def extras(folder: Path) -> None:
         write_answers(result, problem, folder)
         if pictured:
-            write_image(folder / "labels.png", ordered_colors(result.labels.reshape(shape), loaded.num_labels))
+            write_ordered(folder / "labels.png", result.labels.reshape(shape), loaded.num_labels)
 
     job.finish(result, extras)

@@ -1,15 +1,15 @@
 """What checkpoints cost, and dealing out a graph that no rank holds whole."""
 
+import json
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import relaxmpi as rx
-from benchmarks.harness import Row, adjacency, best_time, group, shuffled_mesh
+from benchmarks.harness import Row, best_time, group, shuffled_mesh
+from benchmarks.shapes import process_time
 from relaxmpi.engine.checkpoint import write_checkpoint
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.start import start_run
@@ -21,13 +21,9 @@ def _random_costs(graph, labels):
     return rx.Problem.from_costs(graph, unary, rx.Potts(0.3))
 
 
-def _command_time(problem, *flags):
-    with tempfile.TemporaryDirectory() as scratch:
-        problem.save(Path(scratch, "problem"))
-        line = [sys.executable, "-m", "relaxmpi", "solve", "problem", "--out", "run", "--rule", "trws", "--tol", "none"]
-        return best_time(
-            lambda: subprocess.run([*line, "--force", *flags], cwd=scratch, check=True, capture_output=True), 2
-        )
+def _command_time(saved, *flags):
+    line = ["-m", "relaxmpi", "solve", saved, "--out", saved.with_name("run"), "--rule", "trws", "--tol", "none"]
+    return process_time(*line, "--force", *flags, repeats=3)
 
 
 @group
@@ -47,7 +43,8 @@ def checkpoints():
         ours = best_time(lambda: write_checkpoint(run, Path(scratch, "checkpoint"), {}))
         yield Row("one checkpoint", ours, "np.save and fsync", best_time(save_plainly), within=2)
         run.close()
-    times = [_command_time(problem, "--max-rounds", "64", "--checkpoint-every", every) for every in ("32", "0")]
+        problem.save(saved := Path(scratch, "problem"))
+        times = [_command_time(saved, "--max-rounds", "64", "--checkpoint-every", every) for every in ("32", "0")]
     yield Row("command, 64 rounds, one checkpoint", times[0], "with none", times[1], within=1.25)
 
 
@@ -56,8 +53,15 @@ def large_graph():
     """A shuffled mesh of 2 million nodes, from its file to a round on 2 ranks, beside METIS's partition alone."""
     import pymetis
 
-    graph = shuffled_mesh(2_000_000)
-    links = adjacency(graph)
-    lists = pymetis.CSRAdjacency(*(part.astype(pymetis.zero_copy_dtype()) for part in (links.indptr, links.indices)))
-    ours = _command_time(_random_costs(graph, 4), "--max-rounds", "1", "-n", "2")
-    yield Row("command, one round", ours, "pymetis.part_graph", best_time(lambda: pymetis.part_graph(2, lists), 1))
+    from benchmarks.peers.partition import metis_lists
+
+    problem = _random_costs(shuffled_mesh(2_000_000), 4)
+    lists = metis_lists(problem.graph.edges())
+    with tempfile.TemporaryDirectory() as scratch:
+        problem.save(saved := Path(scratch, "problem"))
+        ours = _command_time(saved, "--max-rounds", "1", "-n", "2")
+        setup = json.loads(Path(scratch, "run", "summary.json").read_text())["measurements"]["time"]["setup"]["seconds"]
+        script = process_time("-m", "benchmarks.peers.partition", saved, scratch, repeats=1)
+    yield Row("command: partition, lay out, one `trws` round", ours, "a script that only partitions", script, faster=2)
+    alone = best_time(lambda: pymetis.part_graph(2, lists), 1)
+    yield Row("its reading, partition and layout", setup, "`pymetis.part_graph` on ready lists", alone, faster=2)

@@ -3,12 +3,16 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 
 import relaxmpi as rx
+from benchmarks.contest import File, Side, contest, ours
 from benchmarks.engine import numpy_rhz
 from benchmarks.harness import DATA, Row, best_time, copy_time, group, random_inputs, round_time, shuffled_mesh
+from benchmarks.peers.rhz import ROUNDS, rhz, rounds_on_graph
+from relaxmpi.parallel.launch import launcher
 
 
 def power_law_graph(nodes, seed=0):
@@ -18,73 +22,56 @@ def power_law_graph(nodes, seed=0):
     return rx.Graph(rng.permutation(nodes)[edges], nodes)
 
 
+def _tables_by_edge(graph, table):
+    return table * np.random.default_rng(0).random((graph.num_edges, *table.shape), np.float32)
+
+
 @group
 def shapes():
-    """An `rhz` round with a dense table: a whole solve of 50 rounds, divided by 50."""
-    cases = [
-        ("1500 x 1700", rx.Lattice((1500, 1700)), 2, np.float32),
-        ("900 x 1100", rx.Lattice((900, 1100)), 5, np.float32),
-        ("500 x 600", rx.Lattice((500, 600)), 33, np.float32),
-        ("120 x 130", rx.Lattice((120, 130)), 256, np.float32),
-        ("90 x 100 x 110", rx.Lattice((90, 100, 110)), 5, np.float32),
-        ("900 x 1100 torus", rx.Lattice((900, 1100), periodic=True), 5, np.float32),
-        ("900 x 1100, float64", rx.Lattice((900, 1100)), 5, np.float64),
-        ("power-law graph of 500,000 nodes", power_law_graph(500_000), 5, np.float32),
-    ]
-    for name, graph, labels, dtype in cases:
-        state, table = random_inputs(graph, labels, dtype=dtype)
-        ours = round_time(rx.Problem.from_probabilities(graph, state, table), "rhz", 50, 1)
-        work = f"`rhz` round, {name}, {labels} labels"
-        yield Row(work, ours, "best of NumPy and SciPy", numpy_rhz(graph, state, table), faster=2)
-        if labels == 2:
-            yield Row(work, ours, "`np.copyto` of the state", copy_time(state), within=3)
+    """An `rhz` round with 5 labels: a whole solve of 50 rounds, divided by 50."""
+    graph = power_law_graph(500_000)
+    state, table = random_inputs(graph, 5)
+    mine = round_time(rx.Problem.from_probabilities(graph, state, table), "rhz", 50, 1)
+    work, theirs = "`rhz` round, power-law graph of 500,000 nodes", numpy_rhz(graph, state, table)
+    yield Row(work, mine, "best of NumPy and SciPy", theirs, faster=2, copy=copy_time(state))
+    graph = shuffled_mesh(300_000)
+    state, tables = random_inputs(graph, 5)[0], _tables_by_edge(graph, table)
+    mine = round_time(rx.Problem.from_probabilities(graph, state, tables), "rhz", 50, 1)
+    work = "`rhz` round, mesh of 300,000 nodes, a table per edge"
+    theirs = best_time(rounds_on_graph(graph.edges(), state, tables)[1], 2)
+    yield Row(work, mine, "NumPy and SciPy", theirs, faster=2, copy=copy_time(state) + copy_time(tables))
 
 
-def numpy_rhz_by_edge(graph, state, tables):
-    from scipy.sparse import csr_array
+def _whole_job(work, graph, by_edge=False):
+    edges = None if isinstance(graph, rx.Lattice) else graph.edges()
+    state, table = random_inputs(graph, 5)
+    table = _tables_by_edge(graph, table) if by_edge else table
 
-    ends, shape = graph.edges().T, (graph.num_nodes, graph.num_edges)
-    share = (1 / np.bincount(ends.reshape(-1))).astype(np.float32)
-    first, second = (csr_array((share[end], (end, np.arange(graph.num_edges))), shape) for end in ends)
+    def problem():
+        return rx.Problem.from_probabilities(
+            rx.Lattice(graph.shape) if edges is None else rx.Graph(edges), state, table
+        )
 
-    def one_round():
-        grown = first @ np.einsum("eab,eb->ea", tables, state.take(ends[1], axis=0))
-        grown += second @ np.einsum("eab,ea->eb", tables, state.take(ends[0], axis=0))
-        grown += 1
-        grown *= state
-        grown /= grown.sum(axis=1, keepdims=True)
-
-    return best_time(one_round, 2)
+    saved, flags = File("problem", problem().save), ["--rule", "rhz", "--max-rounds", ROUNDS, "--tol", "none"]
+    own = ours(lambda: rx.solve(problem(), "rhz", max_rounds=ROUNDS, tol=None).labels, ["solve", saved, *flags])
+    peer = Side("NumPy and SciPy", partial(rhz, edges, state, table), ["rhz", saved])
+    yield from contest(f"{ROUNDS} `rhz` rounds with set-up, {work}", own, peer)
+    assert (own.answer != peer.answer).mean() < 1e-3, "the baseline gives other labels"
 
 
 @group
 def whole_jobs():
-    """100 `rhz` rounds with 5 labels, from new arrays or from a file, beside 100 warm rounds of NumPy or SciPy."""
+    """With 5 labels, from arrays that nothing has been derived from; and from a folder to a folder."""
     mesh = shuffled_mesh(300_000)
-    cases = {
-        "10 x 10": lambda: rx.Lattice((10, 10)),
-        "2500 x 4000": lambda: rx.Lattice((2500, 4000)),
-        "shuffled mesh of 300,000 nodes": lambda: rx.Graph(mesh.edges()),
-        "that mesh, a table per edge": lambda: rx.Graph(mesh.edges()),
-    }
-    for name, make in cases.items():
-        state, table = random_inputs(make(), 5)
-        if by_edge := name.endswith("edge"):
-            table = table * np.random.default_rng(0).random((mesh.num_edges, 5, 5), np.float32)
-        theirs = 100 * (numpy_rhz_by_edge if by_edge else numpy_rhz)(make(), state, table)
+    yield from _whole_job("shuffled mesh of 300,000 nodes", mesh)
+    yield from _whole_job("that mesh, a table per edge", mesh, by_edge=True)
+    yield from _whole_job("power-law graph of 500,000 nodes", power_law_graph(500_000))
 
-        def solve(rounds=100, make=make, state=state, table=table):
-            problem = rx.Problem.from_probabilities(make(), state, table)
-            return rx.solve(problem, "rhz", max_rounds=rounds, tol=None, measure_every=rounds if rounds < 9 else None)
 
-        problem = solve(2).problem
-        yield Row(f"100 `rhz` rounds with set-up, {name}", best_time(solve, 2), "NumPy and SciPy", theirs, faster=2)
-        if problem.num_nodes > 100:
-            with tempfile.TemporaryDirectory() as folder:
-                problem.save(f"{folder}/problem")
-                flags = ["--rule", "rhz", "--max-rounds", 100, "--tol", "none", "--out", f"{folder}/run", "--force"]
-                ours = process_time("-m", "relaxmpi", "solve", f"{folder}/problem", *flags, repeats=2)
-            yield Row("the same by `relaxmpi solve`, with its files", ours, "NumPy and SciPy", theirs, faster=2)
+@group
+def whole_lattice():
+    """As `whole_jobs`, on 10^7 nodes."""
+    yield from _whole_job("2500 x 4000", rx.Lattice((2500, 4000)))
 
 
 def process_time(*arguments, repeats=5):
@@ -92,6 +79,11 @@ def process_time(*arguments, repeats=5):
     return best_time(lambda: subprocess.run(line, check=True, capture_output=True), repeats)
 
 
+FIRST_SOLVE = """
+import numpy as np, relaxmpi as rx
+initial = np.arange(1, 301, dtype=np.float32).reshape(10, 10, 3) % 7 + 1
+rx.solve(rx.Problem.from_probabilities(rx.Lattice((10, 10)), initial, np.eye(3)), "rhz", max_rounds=10)
+"""
 MAXFLOW = """
 import sys, imageio.v3 as iio, maxflow, numpy as np
 left, right = (iio.imread(name).astype(np.int16) for name in sys.argv[1:])
@@ -116,14 +108,22 @@ def starting():
     numpy = process_time("-c", "import numpy")
     yield Row("`import relaxmpi`", process_time("-c", "import relaxmpi"), "`import numpy`", numpy, within=2)
     yield Row("`relaxmpi --help`", process_time("-m", "relaxmpi", "--help"), "`import numpy`", numpy, within=2)
+    floor = "importing NumPy and llvmlite", process_time("-c", "import numpy, llvmlite.binding")
+    yield Row("a new process that solves 100 nodes", process_time("-c", FIRST_SOLVE), *floor)
     with tempfile.TemporaryDirectory() as folder:
+        rx.generate((10, 10)).save(f"{folder}/problem")
+        line = ["-m", "relaxmpi", "solve", f"{folder}/problem", "--rule", "rhz", "--out", f"{folder}/run", "--force"]
+        yield Row("`relaxmpi solve` on 100 nodes", process_time(*line), *floor)
+        on_ranks = [*launcher(2)[0], sys.executable, "-c", "import numpy, llvmlite.binding, mpi4py.MPI"]
+        floor = "2 ranks that import those and start MPI", best_time(lambda: subprocess.run(on_ranks, check=True), 5)
+        yield Row("the same with `-n 2`", process_time(*line, "-n", 2), *floor)
         pair = [DATA / "stereo" / f"tsukuba-im{side}.png" for side in "LR"]
         if pair[0].exists():
-            ours = process_time(
+            mine = process_time(
                 "-m", "relaxmpi", "stereo", *pair, "--disparities", 16, "--out", folder, "--force", repeats=3
             )
             theirs = process_time("-c", MAXFLOW, *pair, repeats=2)
-            yield Row("`relaxmpi stereo` on Tsukuba, whole command", ours, "a PyMaxflow script", theirs, faster=1)
+            yield Row("`relaxmpi stereo` on Tsukuba, whole command", mine, "a PyMaxflow script", theirs, faster=1)
     small = rx.Problem.from_probabilities(rx.Lattice((10, 10)), *random_inputs(rx.Lattice((10, 10)), 4))
     yield Row("10 `rhz` rounds on 100 nodes", 10 * round_time(small, "rhz", 10, 30), "the limit", 2e-3, within=1)
     state, table = random_inputs(rx.Lattice((2500, 4000)), 4)

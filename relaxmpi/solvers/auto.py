@@ -21,10 +21,11 @@ from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.trws import trws
 from relaxmpi.solvers import annealing
 from relaxmpi.solvers.bounding import Bounding, relative_gap
+from relaxmpi.solvers.buckets import best_labels
 from relaxmpi.solvers.deciding import ELIMINATED_NODES, Decision, decide
-from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
 from relaxmpi.solvers.expansion import Expansion, tables_are_submodular, tables_favor_agreement
 from relaxmpi.solvers.network import Network
+from relaxmpi.solvers.ordering import TABLE_CAP, elimination_order
 from relaxmpi.solvers.plan import Plan, carry_out
 from relaxmpi.solvers.polishing import polish
 from relaxmpi.solvers.probabilities import probability_rule, solve_probabilities
@@ -77,7 +78,7 @@ class _Auto(Trail):
             if not sets.any(axis=1).all():
                 return np.asarray(self.network.unary.argmin(axis=1))
             order = elimination_order(self.network, sets, cap)
-            return None if order is None else Elimination(self.network, sets, order).best()
+            return None if order is None else best_labels(self.network, sets, order)
 
         if (labels := self.world.on_root(best)) is not None:
             self.serial.append("elimination")

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Ids
 from relaxmpi.parallel.orders import orders_of
-from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
+from relaxmpi.solvers.buckets import best_labels
 from relaxmpi.solvers.local_search import Tabu, stream
 from relaxmpi.solvers.network import Network
+from relaxmpi.solvers.ordering import TABLE_CAP, elimination_order
 from relaxmpi.solvers.propagation import KEPT, possible_labels, relax
 from relaxmpi.solvers.search import FOUND, PAUSED, Search
 
 _FIRST_WORK, _MOST_WORK = 1 << 22, 1 << 27  # of one turn
 _WORK_BEFORE_ELIMINATION = 8 * _FIRST_WORK
-ELIMINATED_NODES = 20_000  # elimination takes its steps in Python
+ELIMINATED_NODES = 20_000
 _CLIQUE_WORK, _CALL_WORK = 1 << 21, 1000  # in all; and what one step in Python counts for
 
 
@@ -73,7 +74,7 @@ def decide(network: Network, preferred: Ids | None, budget: float, seed: int, la
         if before <= _WORK_BEFORE_ELIMINATION < spent and network.num_nodes <= ELIMINATED_NODES:
             order = elimination_order(network, sets, TABLE_CAP >> 2)
             if order is not None:
-                labels = Elimination(network, sets, order).best()
+                labels = best_labels(network, sets, order)
                 broken, _ = network.score(labels)
                 return Decision("no", "elimination") if broken else Decision("yes", "elimination", labels)
         turn = min(2 * turn, _MOST_WORK)

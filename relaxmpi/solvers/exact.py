@@ -19,8 +19,10 @@ from relaxmpi.model.parameters import check_number
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
-from relaxmpi.solvers.elimination import TABLE_CAP, Elimination, elimination_order
+from relaxmpi.solvers.buckets import best_labels
+from relaxmpi.solvers.elimination import Elimination
 from relaxmpi.solvers.network import Network
+from relaxmpi.solvers.ordering import TABLE_CAP, elimination_order
 from relaxmpi.solvers.plan import Plan
 from relaxmpi.solvers.propagation import possible_labels
 from relaxmpi.solvers.search import Search
@@ -50,7 +52,7 @@ def count_solutions(problem: Problem, *, most_work: int = _COUNTING_WORK) -> int
     if not sets.any(axis=1).all():
         return 0
     if (order := elimination_order(network, sets)) is not None:
-        return Elimination(network, sets, order).count()
+        return Elimination(network, sets, order.nodes.tolist()).count()
     search, count = Search(network, sets), 0
     for labels in search.solutions():
         count += labels is not None
@@ -74,11 +76,14 @@ def _eliminate(problem: Problem, marginals: bool, count: bool, cap: int) -> tupl
             f"rule exact found no order of elimination within its cap of {int(cap)} table entries:"
             f" raise cap, or use {'bp with marginals=1' if marginals else 'auto'}"
         )
-    elimination, state = Elimination(network, sets, order), None
-    details: dict[str, Any] = {"solutions": elimination.count()} if count else {}
-    if marginals:
-        state, details["log_partition"] = elimination.marginals()
-    return elimination.best(), state, details
+    state, details = None, dict[str, Any]()
+    if count or marginals:
+        elimination = Elimination(network, sets, order.nodes.tolist())
+        if count:
+            details["solutions"] = elimination.count()
+        if marginals:
+            state, details["log_partition"] = elimination.marginals()
+    return best_labels(network, sets, order), state, details
 
 
 def _exact(problem: Problem, options: Options, world: World, marginals: bool, count: bool, cap: int) -> Result:

@@ -228,7 +228,7 @@ def check_on_ranks():
     on_tree = rx.Problem.from_costs(tree, np.random.default_rng(0).integers(0, 2, (1500, M)), rx.Potts(-1))
     problems = [picture(), frustrated(300), small_problem(1, triples=2)[0], on_tree, coloring(60, 120), slow_cycle(40)]
     cases = [(problem, rx.rules.auto(effort=0.02)) for problem in problems]
-    cases += [(seeded(), "auto")]
+    cases += [(seeded(), "auto"), (picture((1, 900)), "viterbi"), (picture((900,)), "viterbi")]
     cases += [(problems[1], "anneal"), (problems[2], "trws"), (problems[2], "bp"), (on_tree, "viterbi")]
     for small, regions in ((auto._SMALL, fusion.REGION_NODES), (0, 0)):
         auto._SMALL, fusion.REGION_NODES = small, regions

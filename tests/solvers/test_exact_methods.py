@@ -58,6 +58,24 @@ def test_bp_is_exact_on_a_tree_of_hyperedges(marginals):
         assert result.labels.tolist() == exact.labels.tolist()
 
 
+@pytest.mark.parametrize(
+    "lattice", [rx.Lattice(70_000), rx.Lattice((300, 5), [(1, 0)]), rx.Lattice((300, 7), [(-2, 1)])], ids=str
+)
+def test_chains_of_a_lattice_are_solved_as_the_same_graph_is(lattice):
+    """Each is longer than a tile of the usual sweep."""
+    rng = np.random.default_rng(0)
+    costs = (
+        rng.integers(0, 3, (lattice.num_nodes, M)),
+        rng.integers(0, 3, (M, M)),
+        rng.integers(0, 3, lattice.num_edges),
+    )
+    graph = rx.Graph(lattice.edges(), lattice.num_nodes)
+    result, listed = (rx.solve(rx.Problem.from_costs(each, *costs), "viterbi") for each in (lattice, graph))
+    assert result.energy == listed.energy
+    np.testing.assert_array_equal(result.labels, listed.labels)
+    np.testing.assert_array_equal(result.state, listed.state)
+
+
 def test_viterbi_on_a_long_lattice_chain_and_not_on_a_cycle():
     unary = np.random.default_rng(0).integers(0, 3, (1, 3000, M))
     problem = rx.Problem.from_costs(rx.Lattice((1, 3000)), unary, rx.Potts(2))

@@ -5,7 +5,9 @@ These rules need a sweep in which every node comes after its parent, which `solv
 
 from __future__ import annotations
 
-from relaxmpi.rules.bp import SOFT_MIN_SUM, message
+from dataclasses import replace
+
+from relaxmpi.rules.bp import SOFT_MIN_SUM, Odds, message
 from relaxmpi.rules.processor import Node
 from relaxmpi.rules.rule import NodeFunction, Rule, Step
 from relaxmpi.rules.trws import best_label, less, lowered
@@ -61,4 +63,4 @@ def _pass(inward: NodeFunction, outward: NodeFunction, beliefs: NodeFunction) ->
 
 
 min_sum_pass = _pass(_min_inward, _min_outward, _belief)
-sum_product_pass = _pass(_sum_inward, _sum_outward, _marginals)
+sum_product_pass = replace(_pass(_sum_inward, _sum_outward, _marginals), control=Odds())

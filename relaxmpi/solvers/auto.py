@@ -24,6 +24,7 @@ from relaxmpi.solvers.bounding import Bounding, relative_gap
 from relaxmpi.solvers.buckets import best_labels
 from relaxmpi.solvers.deciding import ELIMINATED_NODES, Decision, decide
 from relaxmpi.solvers.expansion import Expansion, tables_are_submodular, tables_favor_agreement
+from relaxmpi.solvers.greedy import greedy_coloring
 from relaxmpi.solvers.network import Network
 from relaxmpi.solvers.ordering import TABLE_CAP, elimination_order
 from relaxmpi.solvers.plan import Plan, carry_out
@@ -103,6 +104,10 @@ class _Auto(Trail):
             or not (fits_one_rank(problem) and self.effort)
         ):
             return self.finish(found.stop_reason)
+        if init is None and (colors := self.on_root("search", lambda: greedy_coloring(problem))) is not None:
+            self.offer("greedy coloring", colors)
+            if self.result.energy < math.inf:
+                return self.finish("solved", verdict="yes")
         given = whole_array(init, "labels", self.world) if isinstance(init, Result) else init
         start = self.world.on_root(lambda: None if given is None else problem.checked_labels(given, "init"))
         refuted = self.search(None if start is None else start.astype(np.int64)).verdict == "no"

@@ -73,7 +73,7 @@ def _follow_changes(start: Result, most: int, options: Options, world: World) ->
     assert problem is not None
     before = whole_array(start, "state", world)
     sets, added = world.on_root(lambda: _remaining_rounds(problem, before, most))
-    more, end = len(added["change"]), checked(problem, sets.argmax(axis=1), options, world)
+    more, end = len(added["change"]), checked(problem, sets.argmax(axis=1), options, world, "lockstep")
     if not more:  # the last round that changed something was the engine's last
         return replace(start, stop_reason="converged")
     added["round"] = start.rounds + 1 + np.arange(more)

@@ -53,6 +53,7 @@ class Network:
         groups = [(graph.edges(), pair.values, pair.numbers(np.arange(graph.num_edges), graph.edge_starts), weights)]
         groups += [(group.nodes, group.tables, group.numbers, group.weights) for group in terms.hyperedges]
         bases = np.cumsum([0] + [tables.size for _, tables, _, _ in groups])
+        self.edge_entries = pair.values.size  # the edges' tables come first
         self.entries = np.concatenate([tables.reshape(-1) for _, tables, _, _ in groups], dtype=np.float64)
         self.weights = np.concatenate([group[3] for group in groups], dtype=np.float64)
         self.offsets = np.concatenate([b + g[2] * m ** g[0].shape[1] for g, b in zip(groups, bases, strict=False)])

@@ -12,6 +12,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
+from relaxmpi.rules.bp import Odds
 from relaxmpi.rules.control import Control, Nested
 from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.catalog import check_fit, find
@@ -49,7 +50,8 @@ class Scheme(Plan):
         check_fit(rule, problem)
         rule = fitted(rule, problem)
         control = self.control(problem, rule, **params)
-        return replace(rule, name=self.name, control=control if rule.control is None else Nested(control, rule.control))
+        inner = None if isinstance(rule.control, Odds) else rule.control  # a scheme may add costs to the tables
+        return replace(rule, name=self.name, control=control if inner is None else Nested(control, inner))
 
     def _solve(self, problem: Problem, options: Options, world: World, **params: Any) -> Result:
         with world.together():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Ids
-from relaxmpi.solvers.network import FACTOR, NODE, OFFSET, Network, Reals, Tables
+from relaxmpi.solvers.network import FACTOR, NODE, OFFSET, OTHER, STRIDE, Network, Reals, Tables
 from relaxmpi.solvers.propagation import KEPT, Stamps, is_supported, stamps_of
 from relaxmpi.vector.native import native
 
 FOUND, EXHAUSTED, PAUSED = range(3)
-_SIZE, _FAILURES, _QUEUED, _QUEUE, _CHOICE, _MARK, _PREFERRED, _OPEN = range(8)  # rows of `nodes`
+_SIZE, _FAILURES, _QUEUED, _QUEUE, _CHOICE, _MARK, _PREFERRED, _OPEN, _BITS = range(9)  # rows of `nodes`
 _DEPTH, _TRAIL, _WAITING, _WORK, _RETREAT, _FIRST_OPEN = range(6)  # entries of `counters`
+_WORD = 64  # up to so many labels, a set is also kept as bits, and so is what each label of an edge supports
+_WORK_OF_BITS = 3
 _CANDIDATES = 2000  # undecided nodes that are compared for each choice
 
 
@@ -23,6 +26,7 @@ _CANDIDATES = 2000  # undecided nodes that are compared for each choice
 def _remove(node: int, label: int, removed: Stamps, nodes: Ids, trail: Ids, counters: Ids) -> None:
     removed[node, label] = 0
     nodes[_SIZE, node] -= 1
+    nodes[_BITS, node] &= ~(1 << label % _WORD)
     trail[counters[_TRAIL]] = node * removed.shape[1] + label
     counters[_TRAIL] += 1
     if not nodes[_QUEUED, node]:
@@ -31,7 +35,15 @@ def _remove(node: int, label: int, removed: Stamps, nodes: Ids, trail: Ids, coun
 
 
 @native
-def _propagate(tables: Tables, removed: Stamps, nodes: Ids, trail: Ids, counters: Ids, digits: Ids) -> bool:
+def _survives(node: int, other: int, nodes: Ids) -> bool:
+    if nodes[_SIZE, other] == 0:
+        nodes[_FAILURES, node] += 1
+        nodes[_FAILURES, other] += 1
+    return bool(nodes[_SIZE, other] > 0)
+
+
+@native
+def _propagate(tables: Tables, supports: Ids, removed: Stamps, nodes: Ids, trail: Ids, counters: Ids, digits: Ids) -> bool:
     """False if a set becomes empty."""
     _, _, firsts, members, starts, ports = tables
     m, consistent = removed.shape[1], True
@@ -39,8 +51,24 @@ def _propagate(tables: Tables, removed: Stamps, nodes: Ids, trail: Ids, counters
         counters[_WAITING] -= 1
         node = nodes[_QUEUE, counters[_WAITING]]
         nodes[_QUEUED, node] = 0
-        for port in range(starts[node], starts[node + 1]):
-            factor, offset = ports[port, FACTOR], ports[port, OFFSET]
+        known, supported = -1, 0  # edges often share a table
+        for port in range(starts[node], starts[node + 1] if consistent else 0):
+            factor, offset, other = ports[port, FACTOR], ports[port, OFFSET], ports[port, OTHER]
+            if offset < len(supports) * m and consistent:
+                counters[_WORK] += _WORK_OF_BITS
+                side = int(ports[port, STRIDE] == 1)
+                if known != 2 * offset + side:
+                    known, supported, first = 2 * offset + side, 0, offset // m
+                    counters[_WORK] += m
+                    for label in range(m):
+                        supported |= supports[first + label, side] if removed[node, label] else 0
+                lost = nodes[_BITS, other] & ~supported
+                counters[_WORK] += m if lost else 0
+                for label in range(m if lost else 0):
+                    if lost >> label & 1:
+                        _remove(other, label, removed, nodes, trail, counters)
+                consistent = _survives(node, other, nodes)
+                continue
             size = firsts[factor + 1] - firsts[factor]
             for seat in range(firsts[factor], firsts[factor + 1]):
                 other = members[seat, NODE]
@@ -52,10 +80,7 @@ def _propagate(tables: Tables, removed: Stamps, nodes: Ids, trail: Ids, counters
                         tables, factor, offset, seat, label, removed, 0, digits
                     ):
                         _remove(other, label, removed, nodes, trail, counters)
-                if nodes[_SIZE, other] == 0:
-                    nodes[_FAILURES, node] += 1
-                    nodes[_FAILURES, other] += 1
-                    consistent = False
+                consistent = _survives(node, other, nodes)
     return consistent
 
 
@@ -78,7 +103,7 @@ def _choose(nodes: Ids, counters: Ids) -> int:
 @native
 def _search(
     entries: Reals, weights: Reals, firsts: Ids, members: Ids, starts: Ids, ports: Ids,
-    removed: Stamps, nodes: Ids, trail: Ids, counters: Ids, digits: Ids, most_work: int,
+    supports: Ids, removed: Stamps, nodes: Ids, trail: Ids, counters: Ids, digits: Ids, most_work: int,
 ) -> int:  # fmt: skip
     tables, m = (entries, weights, firsts, members, starts, ports), removed.shape[1]
     while counters[_WORK] < most_work:
@@ -92,6 +117,7 @@ def _search(
                 node, label = divmod(trail[counters[_TRAIL]], m)
                 removed[node, label] = KEPT
                 nodes[_SIZE, node] += 1
+                nodes[_BITS, node] |= 1 << label % _WORD
             counters[_FIRST_OPEN] = nodes[_OPEN, depth]
             node, label = divmod(nodes[_CHOICE, depth], m)
             _remove(node, label, removed, nodes, trail, counters)
@@ -109,7 +135,7 @@ def _search(
             for other in range(m):
                 if other != label and removed[node, other]:
                     _remove(node, other, removed, nodes, trail, counters)
-        counters[_RETREAT] = not _propagate(tables, removed, nodes, trail, counters, digits)
+        counters[_RETREAT] = not _propagate(tables, supports, removed, nodes, trail, counters, digits)
     return PAUSED
 
 
@@ -118,10 +144,15 @@ class Search:
 
     def __init__(self, network: Network, sets: NDArray[Any], preferred: Ids | None = None) -> None:
         self.network, self.removed = network, stamps_of(sets)
-        self.nodes, self.counters = np.zeros((8, network.num_nodes), np.int64), np.zeros(6, np.int64)
+        self.nodes, self.counters = np.zeros((9, network.num_nodes), np.int64), np.zeros(6, np.int64)
         self.nodes[_SIZE], self.nodes[_FAILURES] = sets.sum(axis=1), 1 + np.diff(network.starts)
         self.nodes[_PREFERRED] = 0 if preferred is None else preferred
         self.counters[_RETREAT] = not self.nodes[_SIZE].all()
+        self.supports, m = np.zeros((0, 2), np.int64), network.num_labels
+        if m <= _WORD:
+            bits, allowed = 1 << np.arange(m), network.entries[: network.edge_entries].reshape(-1, m, m) < math.inf
+            self.supports = np.column_stack([(allowed @ bits).reshape(-1), (bits @ allowed).reshape(-1)])
+            self.nodes[_BITS] = sets @ bits
         self.trail, self.digits = np.empty(sets.size, np.int64), np.zeros(64, np.int64)
 
     @property
@@ -139,7 +170,7 @@ class Search:
 
     def advance(self, work: int) -> int:
         """Go on to the next solution, for at most about this much more work."""
-        arrays = (*self.network.tables, self.removed, self.nodes, self.trail, self.counters, self.digits)
+        arrays = (*self.network.tables, self.supports, self.removed, self.nodes, self.trail, self.counters, self.digits)
         return int(_search(*arrays, self.work + work))
 
     def solutions(self) -> Iterator[Ids | None]:

@@ -15,7 +15,10 @@ from relaxmpi.model.result import Result, whole_piece
 from relaxmpi.parallel.pieces import gather
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.icm import icm
+from relaxmpi.rules.processor import Node
+from relaxmpi.rules.rule import Step
 from relaxmpi.solvers.plan import carry_out
+from relaxmpi.vector.code import Value
 
 SERIAL_ENTRIES = 1 << 26  # nodes times labels
 SERIAL_EDGES = 1 << 22
@@ -43,9 +46,19 @@ def plain_options(options: Options, **changes: Any) -> Options:
     return Options(**kept | changes)
 
 
-def checked(problem: Problem, labels: Any, options: Options, world: World) -> Result:
-    """Collective. The result of no rounds from these labels: the processors themselves add up its energy."""
-    result = carry_out(icm, problem, plain_options(options, init=labels, max_rounds=0, schedule="sweep"), world)
+def _stay(node: Node) -> Value:
+    return node.state
+
+
+_check = replace(icm, steps=(Step(_stay),))  # no round is made, so there is no step worth tracing
+
+
+def checked(problem: Problem, labels: Any, options: Options, world: World, schedule: str = "sweep") -> Result:
+    """Collective. The result of no rounds from these labels: the processors themselves add up its energy.
+
+    The `schedule` of an earlier run saves laying the graph out again.
+    """
+    result = carry_out(_check, problem, plain_options(options, init=labels, max_rounds=0, schedule=schedule), world)
     return replace(result, options=result.options | options.described())
 
 

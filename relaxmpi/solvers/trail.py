@@ -85,7 +85,8 @@ class Trail:
 
     def offer(self, name: str, labels: Any) -> None:
         """Labels that a serial stage found. The processors add up their energy."""
-        self.add(name, checked(self.problem, labels, self.options, self.world))
+        schedule = "sweep" if self._result is None else self._result.options["schedule"]
+        self.add(name, checked(self.problem, labels, self.options, self.world, schedule))
 
     def add(self, name: str, found: Result) -> None:
         self.stages.append({"stage": name, "rounds": found.rounds, "energy": found.energy})

@@ -95,6 +95,31 @@ def test_colorings_agree_with_counting(seed):
     assert result.verdict == "no" or all(result.labels[u] != result.labels[v] for u, v in graph.edges)
 
 
+@pytest.mark.parametrize(
+    ("graph", "colors"),
+    [
+        (nx.barabasi_albert_graph(2000, 3, 0), 4),  # which can be peeled whole
+        (nx.random_regular_graph(6, 2000, 0), 5),
+        (nx.triangular_lattice_graph(30, 30), 3),
+        (nx.complete_graph(40), 100),
+    ],
+    ids=str,
+)
+def test_easy_colorings_need_no_search(graph, colors):
+    result = rx.apps.color(graph, colors)
+    assert (result.verdict, result.details["plan"]) == ("yes", "discrete, greedy coloring")
+    assert np.not_equal(*result.labels[result.problem.graph.edges().T]).all()
+
+
+@pytest.mark.parametrize("labels", [1, 63, 64, 65])
+def test_search_lists_the_same_with_sets_of_bits_and_without(labels):
+    rng = np.random.default_rng(labels)
+    tables = rng.random((3, labels, labels)) < (0.1 if labels > 1 else 1)
+    problem = rx.Problem.from_constraints(rx.Graph([(0, 1), (2, 1), (2, 0)]), np.ones((3, labels), bool), tables)
+    expected = np.argwhere(np.einsum("ab,cb,ca->abc", *tables)).tolist()
+    assert sorted(found.tolist() for found in constraints.solutions(problem)) == expected
+
+
 def test_a_spent_budget_is_unknown():
     result = rx.apps.color(nx.mycielski_graph(7), 6, rule=rx.rules.auto(effort=1e-3))
     assert (result.verdict, result.stop_reason, result.details["conflicts"] > 0) == ("unknown", "budget", True)

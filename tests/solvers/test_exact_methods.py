@@ -28,6 +28,31 @@ def test_elimination_and_search(seed):
         assert result.details["log_partition"] == pytest.approx(np.log(np.exp(-energies).sum()))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_tables_of_many_blocks(seed):
+    """A clique with some labels forbidden, against the energy of every labeling."""
+    rng, n = np.random.default_rng(seed), 11
+    edges, unary = rng.permuted(np.argwhere(np.tri(n, k=-1)), axis=1), rng.random((n, M))
+    unary[rng.integers(0, n, 3), rng.integers(0, M, 3)] = np.inf
+    tables, triple, nodes = rng.normal(size=(len(edges), M, M)), rng.normal(size=(M, M, M)), rng.permutation(n)[:3]
+    labels = np.indices((M,) * n, np.uint8).reshape(n, -1)
+    energies = sum(table[*labels[ends]] for ends, table in zip(edges, tables, strict=True)) + triple[*labels[nodes]]
+    energies += sum(costs[own] for costs, own in zip(unary, labels, strict=True))
+    problem = rx.Problem.from_costs(rx.Graph(edges), unary, tables, hyperedges=[(nodes, triple)])
+    assert rx.solve(problem, "exact").labels.tolist() == labels[:, energies.argmin()].tolist()
+
+
+@pytest.mark.parametrize("weights", [None, [0.0, 0.5, 1.0, 2.0, 300.0]])
+@pytest.mark.parametrize("table", [rx.Potts(1.5), rx.Potts(900), rx.TruncatedLinear(0.7), np.arange(9).reshape(M, M) % 4])
+def test_marginals_on_a_tree_under_each_kind_of_table(table, weights):
+    graph, unary = rx.Graph([(0, 1), (2, 1), (1, 3), (4, 3), (3, 5)]), np.random.default_rng(0).random((N, M))
+    unary[0, 0], unary[5] = np.inf, (0, 800, 1000)
+    problem = rx.Problem.from_costs(graph, unary, table, weights)
+    expected = rx.solve(problem, rx.rules.exact(marginals=True)).state
+    for rule in (rx.rules.viterbi(marginals=True), rx.rules.bp(marginals=True, damping=0)):
+        np.testing.assert_allclose(rx.solve(problem, rule).state, expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_forests(seed):
     problem, energies = small_problem(seed, forest=True)

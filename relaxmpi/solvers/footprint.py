@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from relaxmpi.engine.offers import are_worthwhile
 from relaxmpi.engine.options import Options
 from relaxmpi.engine.start import rule_for_machine
 from relaxmpi.model.errors import InputError
@@ -68,9 +69,11 @@ def footprint(problem: Problem, rule: Rule, options: Options, ranks: int, *, in_
     label = np.min_scalar_type(m - 1).itemsize
     state = {"vector": m * real, "label": label, "set": -(-m // 8)}[rule.state]
     message = {None: 0, "edge": 1, "port": 2}[rule.messages] * m * real
-    copies = 2 if (options.schedule or rule.schedules[0]) == "lockstep" else 1
+    schedule = options.schedule or rule.schedules[0]
+    copies = 2 if schedule == "lockstep" else 1
     converted = (problem.form == "costs") != (rule.form == "costs") or given.itemsize > real
     per_node = m * given.itemsize + converted * m * real + copies * state + label + in_plan * _PLAN_NODE
+    per_node += 2 * m * real * are_worthwhile(rule, problem, schedule)
     per_edge = copies * message + (0 if problem.weights is None else problem.weights.dtype.itemsize)
     if problem.pair.scope == "edge":
         per_edge += 3 * m * m * real

@@ -18,7 +18,6 @@ FOUND, EXHAUSTED, PAUSED = range(3)
 _SIZE, _FAILURES, _QUEUED, _QUEUE, _CHOICE, _MARK, _PREFERRED, _OPEN, _BITS = range(9)  # rows of `nodes`
 _DEPTH, _TRAIL, _WAITING, _WORK, _RETREAT, _FIRST_OPEN = range(6)  # entries of `counters`
 _WORD = 64  # up to so many labels, a set is also kept as bits, and so is what each label of an edge supports
-_WORK_OF_BITS = 3
 _CANDIDATES = 2000  # undecided nodes that are compared for each choice
 
 
@@ -43,7 +42,9 @@ def _survives(node: int, other: int, nodes: Ids) -> bool:
 
 
 @native
-def _propagate(tables: Tables, supports: Ids, removed: Stamps, nodes: Ids, trail: Ids, counters: Ids, digits: Ids) -> bool:
+def _propagate(
+    tables: Tables, supports: Ids, removed: Stamps, nodes: Ids, trail: Ids, counters: Ids, digits: Ids
+) -> bool:
     """False if a set becomes empty."""
     _, _, firsts, members, starts, ports = tables
     m, consistent = removed.shape[1], True
@@ -51,23 +52,23 @@ def _propagate(tables: Tables, supports: Ids, removed: Stamps, nodes: Ids, trail
         counters[_WAITING] -= 1
         node = nodes[_QUEUE, counters[_WAITING]]
         nodes[_QUEUED, node] = 0
-        known, supported = -1, 0  # edges often share a table
+        known, as_first, as_second = -1, 0, 0  # edges often share a table
         for port in range(starts[node], starts[node + 1] if consistent else 0):
             factor, offset, other = ports[port, FACTOR], ports[port, OFFSET], ports[port, OTHER]
             if offset < len(supports) * m and consistent:
-                counters[_WORK] += _WORK_OF_BITS
-                side = int(ports[port, STRIDE] == 1)
-                if known != 2 * offset + side:
-                    known, supported, first = 2 * offset + side, 0, offset // m
-                    counters[_WORK] += m
+                counters[_WORK] += m
+                if known != offset:
+                    known, as_first, as_second, rows = offset, 0, 0, offset // m
                     for label in range(m):
-                        supported |= supports[first + label, side] if removed[node, label] else 0
-                lost = nodes[_BITS, other] & ~supported
-                counters[_WORK] += m if lost else 0
-                for label in range(m if lost else 0):
-                    if lost >> label & 1:
-                        _remove(other, label, removed, nodes, trail, counters)
-                consistent = _survives(node, other, nodes)
+                        present = -(nodes[_BITS, node] >> label & 1)
+                        as_first |= supports[rows + label, 0] & present
+                        as_second |= supports[rows + label, 1] & present
+                lost = nodes[_BITS, other] & ~(as_second if ports[port, STRIDE] == 1 else as_first)
+                if lost:
+                    for label in range(m):
+                        if lost >> label & 1:
+                            _remove(other, label, removed, nodes, trail, counters)
+                    consistent = _survives(node, other, nodes)
                 continue
             size = firsts[factor + 1] - firsts[factor]
             for seat in range(firsts[factor], firsts[factor + 1]):

@@ -43,7 +43,9 @@ def test_tables_of_many_blocks(seed):
 
 
 @pytest.mark.parametrize("weights", [None, [0.0, 0.5, 1.0, 2.0, 300.0]])
-@pytest.mark.parametrize("table", [rx.Potts(1.5), rx.Potts(900), rx.TruncatedLinear(0.7), np.arange(9).reshape(M, M) % 4])
+@pytest.mark.parametrize(
+    "table", [rx.Potts(1.5), rx.Potts(900), rx.TruncatedLinear(0.7), np.arange(9).reshape(M, M) % 4]
+)
 def test_marginals_on_a_tree_under_each_kind_of_table(table, weights):
     graph, unary = rx.Graph([(0, 1), (2, 1), (1, 3), (4, 3), (3, 5)]), np.random.default_rng(0).random((N, M))
     unary[0, 0], unary[5] = np.inf, (0, 800, 1000)

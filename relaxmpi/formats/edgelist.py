@@ -26,6 +26,7 @@ from relaxmpi.formats.numbered import read_gset
 from relaxmpi.formats.scan import Ints, Reals, Text
 from relaxmpi.formats.table import Row, Table
 from relaxmpi.formats.words import EMPTY, numbered, reals, strings
+from relaxmpi.vector.native import native
 
 _ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
 _SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vertex|id)(id)?[1a]")
@@ -127,17 +128,25 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
     return None
 
 
-def _by_number(ids: Ints) -> tuple[Ints, Any]:
-    """Positions in rising order of id, and the ids."""
-    # Dense ids need no sorting. Read as unsigned, a negative id is huge, and so takes the other way.
-    if ids.size and (largest := int(ids.view(np.uint64).max())) < 8 * ids.size:
-        used = np.zeros(largest + 1, bool)
-        used[ids] = True
-        if used.all():
-            return ids, range(len(used))
-        return (np.cumsum(used) - 1).take(ids), np.flatnonzero(used)
-    names, positions = np.unique(ids, return_inverse=True)
-    return positions.reshape(ids.shape), names
+@native
+def _rank(ids: Ints, ranks: Any, used: Ints) -> int:
+    """Replaces each id by its rank, and gives the number of those used."""
+    for number in ids:
+        ranks[np.uint64(number)] = 1
+    count = 0
+    for number in range(len(ranks)):
+        used[count], ranks[number], count = number, count, count + ranks[number]
+    for place in range(len(ids) if count < len(ranks) else 0):
+        ids[place] = ranks[np.uint64(ids[place])]
+    return count
+
+
+def _dense(ids: Ints) -> Listing | None:
+    """Such ids need no sorting. Read as unsigned, a negative one is huge, as is a word that is no number."""
+    if not ids.size or (stop := int(ids.view(np.uint64).max()) + 1) > 8 * ids.size:
+        return None
+    count = _rank(ids.ravel(), np.zeros(stop, np.int32), used := np.empty(stop, np.int64))
+    return Listing(ids, range(stop) if count == stop else used[:count])
 
 
 def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
@@ -158,8 +167,8 @@ def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
 
 
 def _nodes(table: Table, ends: Ints) -> Listing:
-    if ends.size and ends.min() >= 0 and ends.max() < 8 * ends.size:
-        return Listing(*_by_number(ends))
+    if listing := _dense(ends):
+        return listing
     pairs, distinct = numbered(table.text, ends)
 
     def line_of(place: int) -> int:
@@ -171,8 +180,8 @@ def _nodes(table: Table, ends: Ints) -> Listing:
         raise Fault("a name runs over several lines: a quote may be left open", line_of(place))
     names = natural_names(words)
     if not names or isinstance(names[0], int):
-        positions, ids = _by_number(np.array(names, np.int64) if names else distinct)
-        return Listing(positions.take(pairs), ids)
+        ids, positions = np.unique(np.array(names, np.int64) if names else distinct, return_inverse=True)
+        return Listing(positions.take(pairs), range(len(ids)) if np.array_equal(ids, np.arange(len(ids))) else ids)
     notes = _doubts(names, line_of)
     if names != words:  # an accent has two spellings
         merged = {name: place for place, name in enumerate(dict.fromkeys(names))}

@@ -22,25 +22,42 @@ def _key(pairs: Ints, row: int) -> Any:
 
 
 @native
-def _keep_first(pairs: Ints, seed: int, table: Any, places: Any) -> int:
-    """Moves each edge's first row up, and gives how many there are. `places` gets each row's new one, or -1.
-
-    A slot of the hash table has a row, plus one, in the bits that number the slots, and more of the hash above them.
-    """
-    kept, mask = 0, len(table) - 1
+def _hash_rows(pairs: Ints, seed: int, mask: int, hashes: Ints) -> int:
+    """The bits of `mask` hold the row. Gives the number of self-loops."""
+    loops = 0
     for row in range(len(pairs)):
-        prefetch(table, mixed(_key(pairs, min(row + AHEAD, len(pairs) - 1)) ^ seed) >> 32 & mask)
-        u, v, key, place = pairs[row, 0], pairs[row, 1], _key(pairs, row), -1
-        slot, tag = mixed(key ^ seed) >> 32, mixed(key ^ seed) & 0x7FFFFFFF & ~mask
-        while u != v and place < 0:
-            entry = np.int64(table[np.uint64(slot & mask)])
-            if not entry:
-                pairs[np.uint64(kept), 0], pairs[np.uint64(kept), 1], place, kept = u, v, kept, kept + 1
-                table[np.uint64(slot & mask)] = tag | kept
-            elif entry & ~mask == tag and _key(pairs, (entry & mask) - 1) == key:
-                place = (entry & mask) - 1
-            slot += 1
-        places[row] = place
+        hashes[row] = mixed(_key(pairs, row) ^ seed) & ~mask | row
+        loops += pairs[row, 0] == pairs[row, 1]
+    return loops
+
+
+@native
+def _find_repeats(pairs: Ints, hashes: Ints, mask: int, places: Any) -> int:
+    """From the sorted hashes, `places` gets for each repeat one more than the row that it repeats."""
+    start = repeats = 0
+    for at in range(1, len(hashes)):
+        if (hashes[at] ^ hashes[at - 1]) & ~mask:
+            start = at
+            continue
+        prefetch(pairs, hashes[min(at + AHEAD, len(hashes) - 1)] & mask)
+        prefetch(pairs, hashes[min(at + AHEAD - 1, len(hashes) - 1)] & mask)
+        first, row = start, hashes[at] & mask
+        while _key(pairs, hashes[first] & mask) != _key(pairs, row):
+            first += 1
+        if first < at:
+            places[row], repeats = (hashes[first] & mask) + 1, repeats + 1
+    return repeats
+
+
+@native
+def _keep_first(pairs: Ints, places: Any) -> int:
+    """Moves each edge's first row up, and gives how many there are. `places` gets each row's new one, or -1."""
+    kept = 0
+    for row in range(len(pairs)):
+        u, v, earlier = pairs[row, 0], pairs[row, 1], places[row]
+        pairs[np.uint64(kept), 0], pairs[np.uint64(kept), 1], places[row] = u, v, kept if u != v else -1
+        places[row] = places[np.uint64(earlier - 1 if earlier else row)]
+        kept += (u != v) & (earlier == 0)
     return kept
 
 
@@ -68,14 +85,15 @@ def _merge_weights(weights: Reals, places: Any, way: int, later: Reals) -> int:
 
 def merged(pairs: Ints, weights: Reals | None, repeats: str) -> tuple[Ints, Reals | None, int, int]:
     """The edges and their weights, in the memory given; the number of self-loops, and of edges whose weights differ."""
-    table, places = np.zeros(2 << len(pairs).bit_length(), np.int32), np.empty(len(pairs), np.int32)
-    kept = _keep_first(pairs, SEED, table, places)
-    if kept == len(pairs):
+    hashes, places = np.empty(len(pairs), np.int64), np.zeros(len(pairs), np.int32)
+    mask = (1 << len(pairs).bit_length()) - 1
+    loops, differing = _hash_rows(pairs, SEED, mask, hashes), 0
+    hashes.sort()  # twice as quick as a hash table
+    if not (repeated := _find_repeats(pairs, hashes, mask, places)) and not loops:
         return pairs, weights, 0, 0
-    loops, differing = int(np.count_nonzero(places < 0)), 0
-    if weights is None:
-        return pairs[:kept], None, loops, 0
-    if kept + loops == len(pairs):
-        return pairs[:kept], weights[places >= 0], loops, 0
-    differing = _merge_weights(weights, places, REPEATS.index(repeats), np.empty((kept, 4)))
-    return pairs[:kept], weights[:kept], loops, differing
+    kept = _keep_first(pairs, places)
+    if weights is not None and repeated:
+        differing = _merge_weights(weights, places, REPEATS.index(repeats), np.empty((kept, 4)))
+    if weights is not None:
+        weights = weights[:kept] if repeated else weights[places >= 0]
+    return pairs[:kept], weights, loops, differing

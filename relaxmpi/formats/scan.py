@@ -22,6 +22,7 @@ _E = ord("e")
 _XML_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([A-Za-z][-\w.]*)""")
 _NEWLINE = re.compile(b"\n")
 _WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_BLOCK = 1 << 14
 _POWERS = 240  # of ten, each way
 _ONES = np.uint64(0x0101010101010101)
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
@@ -99,21 +100,36 @@ def line_end(text: Bytes, at: int) -> int:
 
 
 @native
+def _places_above(bits: Any) -> int:
+    """Above the lowest set bit. LLVM makes one instruction of this loop."""
+    places = -1
+    while bits:
+        bits, places = bits << np.uint64(1), places + 1
+    return places
+
+
+@native
+def few_digits(text: Bytes, at: int) -> tuple[Any, int]:
+    """The value of up to eight digits here, all taken at once, and how many they are."""
+    word = np.uint64(eight_bytes(text, at)) ^ _ONES * np.uint64(ZERO)
+    others = ((word + _ONES * np.uint64(0x76)) | word) & _ONES * np.uint64(0x80)  # the top bits of bytes over 9
+    count = (63 - _places_above(others)) >> 3
+    word = word << np.uint64(64 - 8 * count) if count else np.uint64(0)
+    word = (word * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    word = (word * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    return np.int64(word * np.uint64(10000 << 32 | 1) >> np.uint64(32)), count
+
+
+@native
 def digits(text: Bytes, at: int, value: Any) -> tuple[Any, int]:
-    """`value` with the digits here appended, eight at a time, and their end. It stops before a 20th digit."""
-    while True:
-        word = np.uint64(eight_bytes(text, at)) ^ _ONES * np.uint64(ZERO)
-        others = ((word + _ONES * np.uint64(0x76)) | word) & _ONES * np.uint64(0x80)  # the top bits of bytes over 9
-        count = np.int64(((((others - np.uint64(1)) & ~others) >> np.uint64(7)) & _ONES) * _ONES >> np.uint64(56))
-        if value >= _TENS[np.uint64(19 - count)]:
-            return value, at
-        part = np.int64(word) << 32 - 4 * count << 32 - 4 * count
-        part = (part * 10 + (part >> 8)) & 0x00FF00FF00FF00FF
-        part = (part * 100 + (part >> 16)) & 0x0000FFFF0000FFFF
-        part = ((part & 0xFFFF) * 10000) + (part >> 32)
-        value, at = value * _TENS[np.uint64(count)] + np.uint64(part), at + count  # type: ignore[assignment]
-        if count < 8:
-            return value, at
+    """`value` with the digits here appended, and their end. It stops before a 20th digit."""
+    part, count = few_digits(text, at)
+    while count == 8 and value < _TENS[11]:
+        value, at = value * _TENS[8] + np.uint64(part), at + 8
+        part, count = few_digits(text, at)
+    if value >= _TENS[np.uint64(19 - count)]:
+        return value, at
+    return value * _TENS[np.uint64(count)] + np.uint64(part), at + count
 
 
 @native
@@ -138,12 +154,13 @@ def _scaled(whole: Any, power: int) -> Any:
 @native
 def real(text: Bytes, at: int) -> tuple[float, int]:
     """The decimal number here and its end. NaN leaves the word to Python's `float`."""
-    sign = 1.0
-    if byte(text, at) == MINUS:
-        sign, at = -1.0, at + 1
-    whole, end = digits(text, at, np.uint64(0))
-    if byte(text, end) <= SPACE and end > at:
-        return sign * float(whole), end
+    part, count = few_digits(text, at)
+    if count and byte(text, at + count) <= SPACE:
+        return float(part), at + count
+    sign, whole, end = 1.0, np.uint64(part), at + count
+    if not 0 < count < 8:
+        sign, at = (-1.0, at + 1) if byte(text, at) == MINUS else (1.0, at)
+        whole, end = digits(text, at, np.uint64(0))
     count, power = end - at, 0
     if byte(text, end) == POINT:
         at = end + 1
@@ -159,14 +176,20 @@ def real(text: Bytes, at: int) -> tuple[float, int]:
 
 @native
 def _survey(text: Bytes, size: int, counts: Ints) -> None:
-    lines = words = returns = odd = np.int32(0)
-    for at in range(size):
-        code, after = text[np.uint64(at)], text[np.uint64(at + 1)]
-        lines = np.int32(lines + (code == NEWLINE))
-        words = np.int32(words + ((code != SPACE) & (code != NEWLINE) & (code != TAB) & (np.int8(after) <= SPACE)))
-        returns = np.int32(returns | ((code == RETURN) & (after != NEWLINE)))
-        odd = np.int32(odd | (np.int8(code) <= 0))
-    counts[0], counts[1], counts[2], counts[3] = lines + 1, words, returns, odd
+    for start in range(0, size, _BLOCK):
+        lines = words = returns = odd = np.int16(0)  # narrow counters fill a vector with more bytes
+        for at in range(start, min(start + _BLOCK, size)):
+            code, after = text[np.uint64(at)], text[np.uint64(at + 1)]
+            lines = np.int16(lines + (code == NEWLINE))
+            words = np.int16(words + ((code != SPACE) & (code != NEWLINE) & (code != TAB) & (np.int8(after) <= SPACE)))
+            returns = np.int16(returns + ((code == RETURN) & (after != NEWLINE)))
+            odd = np.int16(odd + (np.int8(code) <= 0))
+        counts[0], counts[1], counts[2], counts[3] = (
+            counts[0] + lines,
+            counts[1] + words,
+            counts[2] | returns,
+            counts[3] | odd,
+        )
 
 
 @native
@@ -186,11 +209,12 @@ class Text:
     def __init__(self, codes: Bytes, size: int) -> None:
         self.codes, self.size, self.spare = codes, size, size + PADDING
         codes[size : self.spare].data[:] = b"\n".ljust(PADDING, b"\0")
-        _survey(codes, size, counts := np.empty(4, np.int64))
+        _survey(codes, size, counts := np.zeros(4, np.int64))
         if counts[2]:
             codes[:size][(codes[:size] == RETURN) & (codes[1 : size + 1] != NEWLINE)] = NEWLINE
-            _survey(codes, size, counts)
-        self.num_lines, self.most_words, _, self._beyond_ascii = counts.tolist()
+            _survey(codes, size, counts := np.zeros(4, np.int64))
+        newlines, self.most_words, _, self._beyond_ascii = counts.tolist()
+        self.num_lines = newlines + 1
 
     @classmethod
     def of(cls, content: bytes) -> Text:

@@ -32,7 +32,7 @@ from relaxmpi.vector.native import native
 Row = tuple[int, list[str]]  # a line's number and its cells
 _LONGEST_QUOTED = 1 << 17  # bytes
 _PERCENT, _BANG, _ASK = b"%!?"
-_SLASHES, _FENCE, _NOT_AVAILABLE = map(packed, ("//", "```", "#N/A"))
+_SLASHES, _FENCE, _NOT_AVAILABLE, _WINDOWS_END = map(packed, ("//", "```", "#N/A", "\r\n"))
 _MAY_COMMENT, _IN_TAG, _IN_ERROR = byte_set(rb"[#%/`]"), byte_set(rb"[\w\x80-\xff]"), byte_set(rb"[A-Z/0]")
 
 
@@ -50,6 +50,19 @@ def _is_comment(text: Bytes, at: int, tags: int) -> bool:
 
 
 @native
+def _cell_start(text: Bytes, at: int, delimiter: int, tags: int) -> int:
+    """Between white space, a remark may end the line."""
+    while byte(text, at) == SPACE or (byte(text, at) == TAB and delimiter != TAB):
+        at += 1
+    if delimiter == SPACE:
+        at = after_blanks(text, at)
+        remark = byte(text, at) == HASH and at > 0 and byte(text, at - 1) == SPACE
+        if remark and (not tags or byte(text, at + 1) == SPACE):
+            return line_end(text, at)
+    return at
+
+
+@native
 def _cell(text: Bytes, at: int, size: int, start: int, delimiter: int) -> tuple[int, int, int]:
     """Copies it to `start`, without quotes and white space around it.
 
@@ -57,16 +70,18 @@ def _cell(text: Bytes, at: int, size: int, start: int, delimiter: int) -> tuple[
     """
     inside, used, stop, newlines = byte(text, at) == QUOTE, start, start, 0
     at += inside
-    while at < size:
-        code, length = byte(text, at), 0
-        if code <= QUOTE or code >= 0xC2 or code == delimiter:
-            length = blank(text, at) + (code == NEWLINE)
-            if not inside and (code in (delimiter, NEWLINE) or (length > 0 and delimiter == SPACE)):
-                break
-            if inside and code == QUOTE:
-                at, inside = at + 1, byte(text, at + 1) == QUOTE
-                if not inside:
-                    continue
+    while True:
+        while QUOTE < byte(text, at) < 0xC2 and byte(text, at) != delimiter:
+            text[np.uint64(used)] = byte(text, at)
+            at, used, stop = at + 1, used + 1, used + 1
+        code = byte(text, at)
+        length = blank(text, at) + (code == NEWLINE)
+        if at == size or (not inside and (code in (delimiter, NEWLINE) or (length > 0 and delimiter == SPACE))):
+            break
+        if inside and code == QUOTE:
+            at, inside = at + 1, byte(text, at + 1) == QUOTE
+            if not inside:
+                continue
         if length:
             for place in range(length if used > start and code != RETURN else 0):
                 text[used], used = byte(text, at + place), used + 1
@@ -87,24 +102,22 @@ def _scan(text: Bytes, size: int, used: int, delimiter: int, tags: int, words: I
         if _MAY_COMMENT[byte(text, content)] and _is_comment(text, content, tags):
             at = line_end(text, content)
         while byte(text, at) != NEWLINE:
-            while byte(text, at) == SPACE or (byte(text, at) == TAB and delimiter != TAB):
-                at += 1
-            if delimiter == SPACE:
-                at = after_blanks(text, at)
-                remark = byte(text, at) == HASH and at > 0 and byte(text, at - 1) == SPACE
-                if remark and (not tags or byte(text, at + 1) == SPACE):
-                    at = line_end(text, at)
             word, end = whole_number(text, at)
-            end += byte(text, end) == RETURN
-            code = byte(text, end)
-            if word < 0 or not (code in (delimiter, NEWLINE) or (code == TAB and delimiter == SPACE)):
+            if word >= 0 and byte(text, end) == delimiter:
+                words[np.uint64(total)], total, filled, at = word, total + 1, total + 1, end + 1
+                continue
+            if word < 0 or byte(text, end) != NEWLINE and first_bytes(text, end, 2) != _WINDOWS_END:
+                at = _cell_start(text, at, delimiter, tags)
                 end, stop, newlines = _cell(text, at, size, used, delimiter)
                 if newlines < 0:
                     return -line
-                word, used, line = word_of(text, used, stop), stop + 1, line + newlines
-            words[np.uint64(total)], total = word, total + 1
+                word, line = word_of(text, used, stop), line + newlines
+                used = stop + 1 if word < EMPTY else used
+            words[np.uint64(total)], total, at = word, total + 1, end
             filled = filled if word == EMPTY else total
-            at = end + 1 if byte(text, end) == delimiter else end
+            if byte(text, at) == NEWLINE:
+                break
+            at += 1 if byte(text, at) in (delimiter, RETURN) else 0
         rows[0, np.uint64(count)], rows[1, np.uint64(count)], rows[2, np.uint64(count)] = first, filled - first, line
         at, line, count, total = at + 1, line + 1, count + (filled > first), filled
     return count

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.formats.scan import ZERO, Ints, Reals, Text, byte, digits, first_bytes, real
+from relaxmpi.formats.scan import ZERO, Ints, Reals, Text, byte, digits, few_digits, first_bytes, real
 from relaxmpi.formats.text import Bytes
 from relaxmpi.vector.native import native, prefetch
 
@@ -35,9 +35,13 @@ def place_of(word: int) -> tuple[int, int]:
 @native
 def whole_number(text: Bytes, at: int) -> tuple[Any, int]:
     """The digits here and their end. With a leading zero they are no number, since 007 is a name, but `EMPTY`."""
-    value, end = digits(text, at, np.uint64(0))
+    value, count = few_digits(text, at)
+    end = at + count
+    if count == 8:
+        longer, end = digits(text, end, np.uint64(value))
+        value = np.int64(longer)
     plain = end == at + 1 or (at < end <= at + 18 and byte(text, at) != ZERO)
-    return np.int64(value) if plain else EMPTY, end
+    return value if plain else EMPTY, end
 
 
 @native

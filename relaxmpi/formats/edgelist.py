@@ -152,7 +152,8 @@ def _dense(ids: Ints) -> Listing | None:
 def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
     """A slip of the hand makes a new node, so names that look like one are reported."""
     joined = "\n".join(names) + "\n"
-    whole = [name.isdecimal() or (name[0].isdecimal() and is_whole(name)) for name in names]
+    numeric = names if re.search(r"\n\d", "\n" + joined) else []
+    whole = [name.isdecimal() or (name[0].isdecimal() and is_whole(name)) for name in numeric]
     if len(names) / 2 < sum(whole) < len(names):
         odd = [place for place in range(len(names)) if not whole[place]]
         if (place := next((place for place in odd if MISSING.fullmatch(names[place])), None)) is not None:

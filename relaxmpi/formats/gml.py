@@ -178,12 +178,12 @@ def _one_each(tree: Tree, owners: Ints, key: str) -> Ints:
     return words
 
 
-def _nodes_and_pairs(tree: Tree, nodes: Ints, edges: Ints) -> tuple[list[Any], Ints]:
+def _nodes_and_pairs(tree: Tree, nodes: Ints, edges: Ints) -> tuple[Any, Ints]:
     words = np.empty(len(nodes) + 2 * len(edges), np.int64)
     words[: len(nodes)] = _one_each(tree, nodes, "id")
     words[len(nodes) :: 2], words[len(nodes) + 1 :: 2] = (_one_each(tree, edges, end) for end in ("source", "target"))
     numbers, distinct = numbered(tree.text, words)
-    ids = distinct.tolist()
+    ids: Any = distinct
     if distinct.min(initial=0) < 0:  # 1, +1 and 1.0 are one id
         position: dict[Any, int] = {}
         ids = [_scalar(word, "id") for word in strings(tree.text, distinct)]
@@ -203,7 +203,7 @@ def read_gml(text: Text, weight: str | bool) -> Listing:
     if len(graphs) != 1 or tree.items[graphs[0], KIND] != _LIST:
         raise _fault("it has more than one graph" if len(graphs) > 1 else "there is no graph in it")
     nodes, edges = tree.inside(graphs, "node")[0], tree.inside(graphs, "edge")[0]
-    network = Network(*_nodes_and_pairs(tree, nodes, edges), True, _columns(tree, nodes, ("id",)))
+    network = Network(*_nodes_and_pairs(tree, nodes, edges), True, _columns(tree, nodes, ("id",)), int)
     edge_data = _columns(tree, edges, ("source", "target", "key"))
     name = weight_name(edge_data, weight)
     return network.listing(["label", "name"], None if name is None else network.weights(name, edge_data[name]))

@@ -187,7 +187,8 @@ class _Reader:
             name: [(positions[places], values) for places, values in columns]
             for name, columns in self.data(nodes).items()
         }
-        return Network(strings(self.text, ids), ends.reshape(-1, 2), self.directed, attributes), self.data(edges)
+        spelled_ids = ids if ids.min(initial=0) >= 0 else strings(self.text, ids)
+        return Network(spelled_ids, ends.reshape(-1, 2), self.directed, attributes, str), self.data(edges)
 
 
 def _joined(runs: tuple[Ints, ...]) -> Ints:

@@ -19,7 +19,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph
 
 MAX_UNLISTED_NODES = 1 << 20  # that a header may declare beyond what the edges could touch
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLES = re.compile("(?:(?:0|-?[1-9][0-9]{0,17})\\0)*+")
 _WHOLE_AS_REAL = re.compile(r"(0|[1-9][0-9]{0,14})(\.0+)?|[0-9](\.[0-9]+)?[eE]\+(0[0-9]|1[0-4])")
 
 
@@ -59,11 +59,12 @@ def counted(number: int, thing: str) -> str:
 
 def natural_names(words: Sequence[str]) -> list[Any]:
     """Numbers if every word is a whole number, even as 3.0; otherwise the words, so that 007 is not 7."""
-    if all(map(_WHOLE.fullmatch, words)):
+    joined = "\0".join([*words, ""])
+    if _WHOLES.fullmatch(joined) and joined.count("\0") == len(words):
         return list(map(int, words))
     if all(map(is_whole, words)):
         return [int(float(unicodedata.normalize("NFKC", word))) for word in words]
-    if "".join(words).isascii():
+    if joined.isascii():
         return list(words)
     return [word if word.isascii() else unicodedata.normalize("NFC", word).replace("\xa0", " ") for word in words]
 

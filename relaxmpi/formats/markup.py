@@ -55,10 +55,11 @@ def _weight(value: Any) -> float:
 
 @dataclass
 class Network:
-    ids: list[Any]
+    ids: Ints | list[Any]  # an array if they are all written as whole numbers
     pairs: Ints  # positions in `ids`
     directed: bool
     attributes: dict[str, list[Column]]  # of the nodes; a later column overrules an earlier one
+    id_type: type  # that the format gives such numbers
 
     def weights(self, name: str, columns: list[Column], default: Any = 1) -> Reals:
         weights = np.full(len(self.pairs), _weight(default))
@@ -90,10 +91,12 @@ class Network:
         The edges are in NetworkX's order: by first node, which without a direction is the one listed earlier.
         """
         node_data = self._node_data(naming)
-        names = next(filter(None, (_names(node_data[name]) for name in naming if name in node_data)), None)
+        names: Any = next(filter(None, (_names(node_data[name]) for name in naming if name in node_data)), None)
         if names is not None:
-            node_data.setdefault("id", self.ids)
-        elif (names := _names(self.ids, str)) is None:
+            node_data.setdefault(
+                "id", self.ids if isinstance(self.ids, list) else list(map(self.id_type, self.ids.tolist()))
+            )
+        elif (names := _names(self.ids, str) if isinstance(self.ids, list) else self.ids) is None:
             raise Fault("two nodes have the same id")
         pairs = self.pairs
         if not self.directed:

@@ -243,13 +243,13 @@ class Text:
     def string(self, start: int = 0, length: int = 1 << 31) -> str:
         """A character that `length` cuts is left out."""
         found = str(self.codes.data[start : min(start + length, self.size)], "utf-8", "ignore")
-        return found.replace("\r", "")
+        return found.replace("\r", "") if "\r" in found else found
 
     def lines(self) -> Iterator[str]:
         """For headers and messages, so only as much is decoded as is asked for."""
         start = 0
         while start <= self.size:
-            end = _NEWLINE.search(self.codes.data, min(2 * start + 2048, start + (1 << 20), self.size)).start()  # type: ignore[union-attr]
+            end = _NEWLINE.search(self.codes.data, min(4 * start + 256, start + (1 << 20), self.size)).start()  # type: ignore[union-attr]
             yield from self.string(start, end - start).split("\n")
             start = end + 1
 

@@ -1,6 +1,7 @@
-"""Reading graph files, beside the fastest readers on PyPI."""
+"""Reading graph files, beside the fastest readers on PyPI, each on one thread."""
 
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -9,77 +10,138 @@ import numpy as np
 import relaxmpi as rx
 from benchmarks.harness import Row, adjacency, best_time, group
 
+_GRAPHML = '<?xml version="1.0" encoding="utf-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
 
-def _lines(form, *columns):
+
+def lines(form, *columns):
     return "".join(map(form.format, *(column.tolist() for column in columns)))
 
 
-def _texts(nodes):
-    """One random graph with five edges a node, in each format."""
+def _writers(edges):
+    """Of one random graph with five edges a node. The plain GraphML and GML are laid out as NetworkX does it."""
+    import igraph
     from scipy.sparse import triu
 
-    rng = np.random.default_rng(0)
-    pairs = rng.integers(0, nodes, (5 * nodes, 2))
+    rng, nodes = np.random.default_rng(0), max(edges // 5, 5)
+    pairs, ids = rng.integers(0, nodes, (edges, 2)), np.arange(nodes)
     links = adjacency(rx.Graph(pairs[pairs[:, 0] != pairs[:, 1]], nodes))
     v, u = rng.permutation(np.array(triu(links).nonzero()), axis=1)
     weights, lists = rng.random(len(u)), np.split(links.indices + 1, links.indptr[1:-1])
     banner = f"%%MatrixMarket matrix coordinate real symmetric\n{nodes} {nodes} {len(u)}\n"
-    return {
-        "snap.txt": lambda: _lines("{}\t{}\n", u, v),
-        "weighted.csv": lambda: _lines("{},{},{:.4f}\n", u, v, weights),
-        "named.txt": lambda: _lines("user{} user{}\n", u, v),
-        "a.mtx": lambda: banner + _lines("{} {} {}\n", u + 1, v + 1, weights + 1e-9),
+    texts = {
+        "snap.txt": lambda: lines("{}\t{}\n", u, v),
+        "both-ways.txt": lambda: lines("{}\t{}\r\n", *links.nonzero()),
+        "weighted.csv": lambda: lines("{},{},{:.4f}\n", u, v, weights),
+        "named.txt": lambda: lines("user{} user{}\n", u, v),
+        "a.mtx": lambda: banner + lines("{} {} {}\n", u + 1, v + 1, weights + 1e-9),
         "a.graph": lambda: f"{nodes} {len(u)}\n" + "".join(" ".join(map(str, row.tolist())) + "\n" for row in lists),
-        "a.col": lambda: f"p edge {nodes} {len(u)}\n" + _lines("e {} {}\n", u + 1, v + 1),
+        "a.col": lambda: f"p edge {nodes} {len(u)}\n" + lines("e {} {}\n", u + 1, v + 1),
+        "a.graphml": lambda: "{}  <graph edgedefault='undirected'>\n{}{}  </graph>\n</graphml>\n".format(
+            _GRAPHML, lines('    <node id="{}" />\n', ids), lines('    <edge source="{}" target="{}" />\n', u, v)
+        ),
+        "a.gml": lambda: "graph [\n{}{}]\n".format(
+            lines('  node [\n    id {0}\n    label "{0}"\n  ]\n', ids),
+            lines("  edge [\n    source {}\n    target {}\n  ]\n", u, v),
+        ),
     }
 
+    def by_igraph(path):
+        people = {"name": [f"user{node}" for node in range(nodes)], "age": (ids % 90).tolist()}
+        ends = list(zip(u.tolist(), v.tolist(), strict=True))
+        igraph.Graph(nodes, ends, vertex_attrs=people, edge_attrs={"weight": weights.tolist()}).write(str(path))
 
-def _peers():
+    writers = {name: lambda path, text=text: path.write_bytes(text().encode()) for name, text in texts.items()}
+    return writers | {"weighted.graphml": by_igraph, "weighted.gml": by_igraph}
+
+
+def _by_numpy(path, **options):
+    """Each edge once, without self-loops."""
+    from scipy.sparse import csr_array
+
+    u, v = np.loadtxt(path, np.int32, **options).T
+    return csr_array((u != v, (np.minimum(u, v), np.maximum(u, v))))
+
+
+def _by_scipy(path):
+    """The file's own triangle, with repeats merged."""
+    from scipy.io import _fast_matrix_market, mmread
+    from scipy.sparse import tril
+
+    _fast_matrix_market.PARALLELISM = 1  # what threadpoolctl sets, whose own search for libraries is slow
+    return tril(mmread(path), -1, "csr")
+
+
+def _peers(name):
     import igraph
     import networkit.graphio as nk
-    import networkx
-    import scipy.io
 
-    def by_numpy(path, **options):
-        return adjacency(rx.Graph(np.loadtxt(path, np.int64, **options)))
-
+    if name.endswith("ml"):
+        return {"igraph": igraph.Graph.Read_GML if name.endswith(".gml") else igraph.Graph.Read_GraphML}
+    numbered = {
+        "igraph": lambda path: igraph.Graph.Read_Edgelist(path, directed=False).simplify(),
+        "NetworKit": nk.EdgeListReader("\t", 0).read,
+        "NumPy and SciPy": _by_numpy,
+    }
     return {
-        "snap.txt": {
-            "igraph": lambda path: igraph.Graph.Read_Edgelist(path, directed=False).simplify(),
-            "NetworKit": nk.EdgeListReader("\t", 0).read,
-            "NumPy and SciPy": by_numpy,
-        },
         "weighted.csv": {"NetworKit": nk.EdgeListReader(",", 0).read},
         "named.txt": {
             "igraph": lambda path: igraph.Graph.Read_Ncol(path, directed=False).simplify(),
             "NetworKit": lambda path: nk.EdgeListReader(" ", 0, continuous=False).read(path),
         },
-        "a.mtx": {"SciPy": lambda path: scipy.io.mmread(path).tocsr()},
+        "a.mtx": {"SciPy": _by_scipy},
         "a.graph": {"NetworKit": nk.METISGraphReader().read},
-        "a.col": {"NumPy and SciPy": partial(by_numpy, skiprows=1, usecols=(1, 2))},
-        "a.graphml": {"igraph": igraph.Graph.Read_GraphML},
-        "a.gml": {"igraph": igraph.Graph.Read_GML},
-    }, {"a.graphml": networkx.write_graphml, "a.gml": networkx.write_gml}
+        "a.col": {"NumPy and SciPy": partial(_by_numpy, skiprows=1, usecols=(1, 2))},
+    }.get(name, numbered)
 
 
-def _row(path, peers, faster):
-    edges = rx.load_graph(path).num_edges
-    times = {name: best_time(partial(read, str(path)), 2) for name, read in peers.items()}
-    best = min(times, key=times.get)
-    ours = best_time(partial(rx.load_graph, path), 2)
-    return Row(f"`load_graph`, `{path.name}`, {edges:,} edges", ours, best, times[best], faster)
+def beside_fastest(work, read, peers, path, seconds=1.0):
+    """A row. The two take turns for about so many seconds, as the machine's speed drifts."""
+    tried = {
+        name: best_time(partial(peer, str(path)), 1 if path.stat().st_size > 1e6 else 20)
+        for name, peer in peers.items()
+    }
+    best, ours = min(tried, key=tried.get), best_time(partial(read, path))
+    theirs = tried[best]
+    for _ in range(min(round(seconds / theirs), 200)):
+        ours = min(ours, best_time(partial(read, path), 2))
+        theirs = min(theirs, best_time(partial(peers[best], str(path)), 2 if theirs < 0.01 else 1))
+    return Row(work, ours, best, theirs, 2)
+
+
+def _edges_of(graph):
+    return graph.nnz if hasattr(graph, "nnz") else graph.ecount() if hasattr(graph, "ecount") else graph.numberOfEdges()
+
+
+def rows(edges, wanted=lambda name: True):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        for name, write in _writers(edges).items():
+            if wanted(name):
+                write(path := Path(folder, name))
+                peers, count = _peers(name), rx.load_graph(path).num_edges
+                assert edges > 10**4 or {_edges_of(peer(str(path))) for peer in peers.values()} == {count}
+                yield name, beside_fastest(f"`load_graph`, `{name}`, {count:,} edges", rx.load_graph, peers, path)
+                path.unlink()
 
 
 @group
 def graph_files():
-    """From a file to a graph without repeats. GraphML and GML go through NetworkX, and have no target."""
-    import networkx
+    """From a file of a million edges to a graph without repeats."""
+    return (row for _, row in rows(10**6, lambda name: not name.endswith("ml")))
 
-    peers, writers = _peers()
+
+@group
+def markup_files():
+    """The same from GraphML and GML. igraph keeps any repeats; it wrote the files with names, ages and weights."""
+    return (row for _, row in rows(10**6, lambda name: name.endswith("ml")))
+
+
+@group
+def small_graph_files():
+    """A thousand edges. Under a miss is the time for ten edges, which is Python's and not the text's."""
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in _texts(200_000).items():
-            Path(folder, name).write_text(text())
-            yield _row(Path(folder, name), peers[name], 2)
-        for name, write in writers.items():
-            write(networkx.gnm_random_graph(4000, 20_000, 0), Path(folder, name))
-            yield _row(Path(folder, name), peers[name], None)
+        for name, row in rows(1000):
+            yield row
+            if row.theirs < 2 * row.ours:
+                _writers(10)[name](path := Path(folder, name))
+                least = best_time(partial(rx.load_graph, path), 500)
+                yield Row("the floor: such a file of under 10 edges", least, f"{row.peer}, as above", row.theirs)

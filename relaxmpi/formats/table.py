@@ -106,7 +106,7 @@ def _scan(text: Bytes, size: int, used: int, delimiter: int, tags: int, words: I
             if word >= 0 and byte(text, end) == delimiter:
                 words[np.uint64(total)], total, filled, at = word, total + 1, total + 1, end + 1
                 continue
-            if word < 0 or byte(text, end) != NEWLINE and first_bytes(text, end, 2) != _WINDOWS_END:
+            if word < 0 or (byte(text, end) != NEWLINE and first_bytes(text, end, 2) != _WINDOWS_END):
                 at = _cell_start(text, at, delimiter, tags)
                 end, stop, newlines = _cell(text, at, size, used, delimiter)
                 if newlines < 0:

@@ -60,7 +60,7 @@ def identity_of(run: Run) -> dict[str, str]:
 
 def _file_hash(path: Path, world: World) -> str:
     with world.together():
-        array = read_array(path)
+        array = np.atleast_1d(read_array(path))
     return content_hash([ArraySource(array)], world)
 
 

@@ -197,6 +197,7 @@ class Problem:
         terms, by_node, parts = self.terms(), chosen.reshape(*self.graph.shape, 1), []
         for slab in self.unary_source.slabs():
             picked = np.take_along_axis(self.unary_source.read(slab), by_node[slab], -1)
+            checks.value_range(picked, checks.COSTS if self.form == "costs" else checks.NON_NEGATIVE, "a chosen entry")
             parts.append(picked.sum(dtype=np.float64) if self.form == "costs" else cost_of(picked).sum())
         first, second = chosen[self.graph.edges().T]
         pair = terms.pair

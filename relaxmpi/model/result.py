@@ -20,7 +20,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sheets import from_cell, write_csv
 from relaxmpi.model.sources import Piece, whole
-from relaxmpi.model.storage import Ranks, content_digest, is_identifiable, read_array, read_json, write_json
+from relaxmpi.model.storage import MALFORMED, Ranks, content_digest, is_identifiable, read_array, read_json, write_json
 from relaxmpi.vector.versions import installed_versions
 
 SUMMARY_FILE = "summary.json"
@@ -194,7 +194,7 @@ def load_result(path: str | PathLike[str], problem: Problem | None = None, *, in
         known = {name: stored.pop(name) for name in (*_SCALARS, "options", "measurements")}
         known["problem_digest"] = stored.pop("problem_digest", None)
         known |= {name: float(known[name]) for name in ("energy", "lower_bound") if known[name] is not None}
-    except (OSError, KeyError, TypeError, ValueError) as error:
+    except (OSError, csv.Error, *MALFORMED) as error:
         raise InputError(f"{folder} is not a whole run folder: {error}") from None
     details = {name: value for name, value in stored.items() if name not in ("format", "versions")}
     return Result(**known, history=history, pieces=pieces, shape=shape, details=details, problem=problem)

@@ -12,14 +12,16 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.checks import FINITE, real_array, value_range
 from relaxmpi.model.errors import InputError
-from relaxmpi.model.graph import Graph
+from relaxmpi.model.graph import Graph, node_ids
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.sources import ArraySource, Piece, Source
@@ -27,6 +29,7 @@ from relaxmpi.model.tables import Hyperedges, Truncated
 
 FORMAT = 1
 PROBLEM_FILE = "problem.json"
+MALFORMED = (ValueError, KeyError, TypeError, IndexError, OverflowError, AttributeError)  # from a damaged entry
 T = TypeVar("T")
 _PROBLEM_ARRAYS = re.compile(r"(unary|edges|pairwise|reverse|weights|label_counts|hyperedges\d+_\w+)\.npy")
 
@@ -100,7 +103,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     found = content.get("format") if isinstance(content, dict) else None
     if found != FORMAT:
@@ -111,9 +114,10 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_array(path: Path) -> NDArray[Any]:
     """A memory map, so that each rank touches only what it reads."""
     try:
-        return np.lib.format.open_memmap(path, "r")
-    except (OSError, ValueError) as error:
+        array = np.lib.format.open_memmap(path, "r")
+    except (OSError, SyntaxError, TokenError, *MALFORMED) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'not a whole .npy file ({error})'}") from None
+    return real_array(array, str(path))
 
 
 def write_header(file: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -242,6 +246,18 @@ def names_from_json(names: Any) -> Any:
     return tuple(map(names_from_json, names)) if isinstance(names, list) else names
 
 
+def _stored_hyperedges(arrays: dict[str, Any], size: int, num_nodes: int) -> Hyperedges:
+    """Kernels trust these arrays."""
+    nodes, tables, numbers, weights = (arrays[f"hyperedges{size}_{part.name}"] for part in fields(Hyperedges))
+    rows, labels = nodes.shape[:1], arrays["unary"].shape[-1:]
+    found = nodes.shape[1:], tables.shape[1:], numbers.shape, weights.shape
+    if size < 3 or found != ((size,), labels * nodes.shape[-1], rows, rows):
+        raise InputError(f"the arrays of the hyperedges of size {size} do not fit each other")
+    value_range(weights, (0.0, FINITE[1]), f"hyperedges{size}_weights")
+    nodes = node_ids(nodes, num_nodes, f"hyperedges{size}_nodes")
+    return Hyperedges(nodes, tables, node_ids(numbers, len(tables), f"hyperedges{size}_numbers"), weights.astype(float))
+
+
 def load_problem(folder: Path) -> Problem:
     stored = read_json(folder / PROBLEM_FILE)
     try:
@@ -261,18 +277,15 @@ def load_problem(folder: Path) -> Problem:
             arrays["unary"].reshape(*stored["shape"], arrays["unary"].shape[-1]),
             arrays["pairwise"]
             if isinstance(table, str)
-            else Truncated(table["weight"], float(table["cap"]), table["power"]),
+            else Truncated(float(table["weight"]), float(table["cap"]), table["power"]),
             kind=stored["kind"],
             label_names=names_from_json(stored["label_names"]),
-            hyperedges=[
-                Hyperedges(*(arrays[f"hyperedges{size}_{part.name}"] for part in fields(Hyperedges)))
-                for size in stored["hyperedge_sizes"]
-            ],
+            hyperedges=[_stored_hyperedges(arrays, size, graph.num_nodes) for size in stored["hyperedge_sizes"]],
             **{name: arrays.get(name) for name in ("weights", "reverse", "label_counts")},
         )
-    except (KeyError, TypeError, IndexError) as error:
-        raise InputError(f"{folder / PROBLEM_FILE}: an entry is missing or malformed ({error})") from None
     except ValueError as error:
         raise InputError(str(error) if str(folder) in str(error) else f"{folder}: {error}") from None
+    except MALFORMED as error:
+        raise InputError(f"{folder / PROBLEM_FILE}: an entry is missing or malformed ({error})") from None
     saved_at.note(problem, folder)
     return problem

@@ -23,6 +23,8 @@ class Truncated:
     def __post_init__(self) -> None:
         if not (math.isfinite(self.weight) and self.cap >= 0):
             raise InputError(f"a table needs a finite weight and a cap of 0 or more, not {self.weight} and {self.cap}")
+        if self.power not in (1, 2):
+            raise InputError(f"a table's power is 1 or 2, not {self.power!r}")
 
     def pair(self, labels: int) -> Pair:
         distances = np.minimum(np.arange(max(labels, 2), dtype=np.float64) ** self.power, self.cap)

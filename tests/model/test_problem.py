@@ -134,6 +134,23 @@ def test_saving_spares_other_folders_and_loading_notices_damage(tmp_path):
         rx.load(tmp_path / "p")
 
 
+@pytest.mark.parametrize(
+    ("name", "array", "message"),
+    [
+        ("hyperedges3_nodes", [[0, 2, 6]], "names node 6"),
+        ("hyperedges3_numbers", [1], "hyperedges3_numbers"),
+        ("hyperedges3_tables", np.zeros((1, 3, 3)), "do not fit"),
+        ("unary", np.zeros((6, 3), complex), "real numbers"),
+    ],
+)
+def test_stored_arrays_that_kernels_would_trust_are_checked(tmp_path, name, array, message):
+    triple = [([(0, 2, 5)], np.ones((3, 3, 3)))]
+    rx.Problem.from_costs(rx.Graph([(0, 1)], 6), np.zeros((6, 3)), rx.Potts(), hyperedges=triple).save(tmp_path)
+    np.save(tmp_path / f"{name}.npy", array)
+    with pytest.raises(rx.InputError, match=message):
+        rx.load(tmp_path)
+
+
 def test_saving_over_a_problem_keeps_the_users_arrays_and_drops_its_own(tmp_path):
     STORED["lattice"]().save(tmp_path / "p")
     for name in ("ranks", "truth"):

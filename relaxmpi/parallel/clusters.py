@@ -166,7 +166,12 @@ class Clusters:
 
 
 def whole_clusters(graph: graphs.Graph) -> Clusters:
-    return graph.derived("clusters", lambda: Clusters(graph, World()))
+    def grown() -> Clusters:
+        clusters = Clusters(graph, World())
+        del clusters.edges  # which only dealing them out needs
+        return clusters
+
+    return graph.derived("clusters", grown)
 
 
 def whole_colors(graph: graphs.Graph) -> Ids:

@@ -66,26 +66,33 @@ class _Numbering:
 
 @native
 def _visit_ready(starts: Ids, neighbors: Ids, position: Ids, waiting: Ids, level: int, values: Ids, marks: Ids) -> int:
-    """Give a value to each waiting node whose earlier neighbours all have one: `level`, or if negative a colour."""
-    left = 0
-    for node in waiting:
-        ready = True
-        for port in range(starts[node], starts[node + 1]):
-            other = neighbors[port]
-            if position[other] < position[node]:
-                if values[other] < 0:
-                    ready = False
-                    break
-                if level < 0 and values[other] < len(marks):
-                    marks[values[other]] = node
-        if not ready:
-            waiting[left] = node
+    """Give a value to each waiting node whose earlier neighbours all have one: `level`, or if negative a colour.
+
+    A row of `waiting` has a node, and the neighbour that it last waited for or else itself.
+    """
+    left, last = 0, len(waiting) - 1
+    for row in range(len(waiting)):
+        prefetch(values, waiting[min(row + 2 * AHEAD, last), 1])
+        prefetch(starts, waiting[min(row + 2 * AHEAD, last), 0])
+        soon = waiting[min(row + AHEAD, last)]
+        if soon[0] == soon[1] or values[soon[1]] >= 0:
+            prefetch(neighbors, starts[soon[0]])
+        node, awaited = waiting[row, 0], waiting[row, 1]
+        if awaited == node or values[awaited] >= 0:
+            awaited = node
+            for port in range(starts[node], starts[node + 1]):
+                other = neighbors[port]
+                earlier, value = position[other] < position[node], values[other]
+                awaited = other if earlier & (value < 0) else awaited
+                marks[min(value + 1, len(marks) - 1) * earlier] = node
+        if awaited != node:
+            waiting[left, 0], waiting[left, 1] = node, awaited
             left += 1
         elif level >= 0:
             values[node] = level
         else:
             color = 0
-            while marks[color] == node:
+            while marks[color + 1] == node:
                 color += 1
             values[node] = color
     return left
@@ -103,27 +110,29 @@ def _listeners(edges: Ids, owner: Ids, mine: NDArray[np.bool_]) -> tuple[Ids, Id
     return peers.astype(owner.dtype), narrow(nodes, count)
 
 
-def _in_order(
-    world: World, ids: Ids, numbering: _Numbering, owner: Ids, edges: Ids, position: Ids, *, coloring: bool
-) -> NDArray[Any]:
-    """For all known nodes, greedy colours in the order of `position`, or the exchanges that come before each."""
-    mine, values = owner == world.rank, np.full(len(ids), -1, np.int32)
-    peers, untold = _listeners(edges, owner, mine)
-    starts, neighbors = unsigned(*neighbor_lists(edges, len(ids)))
-    waiting = inverse(position)
-    waiting, marks = waiting[mine[waiting]], np.full(np.diff(starts).max(initial=0) + 1, -1)
-    level = 0
-    while world.reduce(len(waiting), max):
-        waiting = waiting[
-            : _visit_ready(starts, neighbors, position, waiting, -1 if coloring else level, values, marks)
-        ]
-        known = values[untold] >= 0
-        told, to, untold, peers = untold[known], peers[known], untold[~known], peers[~known]
-        for turn in turns(world, len(told)):
-            heard, said = route(world, to[turn], ids[told[turn]], values[told[turn]])
-            values[numbering.of(heard)] = said
-        level += 1
-    return values
+class _Front:
+    """Takes the known nodes of all ranks in the order of a position, each once its earlier neighbours are done."""
+
+    def __init__(self, world: World, ids: Ids, numbering: _Numbering, owner: Ids, edges: Ids) -> None:
+        self.world, self.ids, self.numbering, self.mine = world, ids, numbering, owner == world.rank
+        self.listeners = _listeners(edges, owner, self.mine)
+        self.lists = neighbor_lists(edges, len(ids))
+
+    def values(self, position: Ids, *, coloring: bool) -> NDArray[Any]:
+        """Collective. Greedy colours, or the number of exchanges that come before each node."""
+        world, values, (peers, untold) = self.world, np.full(len(self.ids), -1, np.int32), self.listeners
+        order = inverse(position, position.dtype)
+        waiting = order[taken(self.mine, order)].repeat(2).reshape(-1, 2)
+        marks, level = np.full(np.diff(self.lists[0]).max(initial=0) + 3, -1), 0  # by colour plus one
+        while world.reduce(len(waiting), max):
+            left = _visit_ready(*unsigned(*self.lists, position, waiting), -1 if coloring else level, values, marks)
+            waiting, known = waiting[:left], taken(values, untold) >= 0
+            told, to, untold, peers = (column.compress(kept) for kept in (known, ~known) for column in (untold, peers))
+            for turn in turns(world, len(told)):
+                heard, said = route(world, to[turn], self.ids[told[turn]], values[told[turn]])
+                values[self.numbering.of(heard)] = said
+            level += 1
+        return values
 
 
 def _touching_edges(
@@ -166,12 +175,14 @@ def scatter(graph: Graph, schedule: str, partition: Partition, world: World) -> 
     del clusters, owners, owner_of, pairs, own, straight
 
     phase = np.zeros(len(ids), np.int32)
-    if schedule == "colored" or (schedule == "sweep" and not clustered):
-        phase = _in_order(world, ids, numbering, owner, edges, position, coloring=True)
+    if schedule != "lockstep":
+        front = _Front(world, ids, numbering, owner, edges)
+        if schedule == "colored" or not clustered:
+            phase = front.values(position, coloring=True)
     if not clustered:
         position = _ranked(phase)
     if schedule == "sweep":
-        phase = _in_order(world, ids, numbering, owner, edges, position, coloring=False)
+        phase = front.values(position, coloring=False)
     phases = world.reduce(int(phase.max(initial=0)), max) + 1
     per_node = ids.astype(np.int64), owner, phase, inverse(position, position.dtype)
     return Share(graph.shape, graph.edge_starts, phases, *per_node, edge_ids, edges, ())

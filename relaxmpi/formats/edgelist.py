@@ -198,7 +198,9 @@ def _weights(table: Table, column: int) -> Reals:
 
 
 def _edges(table: Table, layout: _Layout) -> Listing:
-    table = table[int(table.lines[: SAMPLE + 1].searchsorted(layout.skipped, "right")) :].without(layout.titles)
+    table = table[int(table.lines[: SAMPLE + 1].searchsorted(layout.skipped, "right")) :]
+    if layout.titles and (again := table.equal_to(layout.titles)).any():
+        table = table[~again]
     source, target, *weighted = layout.columns
     if layout.delimiter == " " or layout.titles or layout.width == max(layout.columns) + 1:
         table.check_width(layout.width)

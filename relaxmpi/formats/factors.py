@@ -91,6 +91,7 @@ def _add_tables(
     starts: Ints,
     counts: Ints,
     labels: int,
+    top: float,
     costs: Reals,
     sources: Ints,
     slots: Ints,
@@ -108,7 +109,9 @@ def _add_tables(
         source, target, axis, slot = sources[factor], 0, 0, np.uint64(slots[factor])
         while axis >= 0:
             for label in range(lengths[order]):
-                stack[slot, np.uint64(target + label * strides[order])] += costs[np.uint64(source + label)]
+                entry = np.uint64(target + label * strides[order])
+                total = stack[slot, entry] + costs[np.uint64(source + label)]
+                stack[slot, entry] = total if total < top else np.inf
             source, axis = source + lengths[order], order - 1
             while axis >= 0 and index[axis] == lengths[axis] - 1:
                 target, index[axis], axis = target - index[axis] * strides[axis], 0, axis - 1
@@ -162,9 +165,7 @@ class Factors:
         for order, (group, slots, scopes) in self._groups.items():
             stack, work = np.zeros((len(scopes), m**order)), np.zeros((3, order + 1), np.int64)
             starts = self._starts[group]
-            _add_tables(self.words.values, starts, self.counts, m, costs, sources[group], slots, stack, work)
-            if top < math.inf:
-                np.putmask(stack, stack >= top, math.inf)
+            _add_tables(self.words.values, starts, self.counts, m, top, costs, sources[group], slots, stack, work)
             stacks[order] = scopes, stack.reshape(-1, *(m,) * order)
         if 1 in stacks:
             unary[stacks[1][0][:, 0]] = stacks[1][1]

@@ -46,8 +46,11 @@ def _after_space(text: Bytes, at: int, size: int) -> int:
 
 
 @native
-def _scan(text: Bytes, size: int, seed: int, table: Any, known: Ints, items: Any, values: Ints) -> int:
-    """Where it stopped: past `size` if all is well. Row 1 holds the rest. While a list is open, END has its owner."""
+def _scan(text: Bytes, size: int, seed: int, table: Any, known: Ints, items: Any, values: Ints) -> Any:
+    """Where it stopped: past `size` if all is well, and -1 if too deep.
+
+    Row 1 holds the rest. While a list is open, its END has its owner.
+    """
     at, count, owner, depth = _after_space(text, np.int64(0), size), 2, 1, 0
     items[1, NAME], items[1, KIND], values[1], key = 0, _LIST, EMPTY, -1
     while at <= size:
@@ -62,7 +65,9 @@ def _scan(text: Bytes, size: int, seed: int, table: Any, known: Ints, items: Any
             key = number_of(text, placed(start, at), seed, table, known)
         else:
             items[count, NAME], items[count, END], values[count], key = key, count + 1, EMPTY, -1
-            if code == _OPEN and depth < _DEEPEST:
+            if code == _OPEN:
+                if depth == _DEEPEST:
+                    return -1
                 items[count, KIND], items[count, END], owner, depth, at = _LIST, owner, count, depth + 1, at + 1
             elif code == QUOTE:
                 at, lines = at + 1, 0
@@ -92,6 +97,8 @@ def _tree(text: Text) -> Tree:
     (items, values), (table, known) = blank_items(most), vocabulary(most)
     if (at := _scan(text.codes, text.size, SEED, table, known, items, values)) == text.size:
         raise _fault("it ends before a value or a closing bracket, so it may be cut off")
+    if at < 0:
+        raise Fault(f"its lists are nested over {_DEEPEST} deep, which is the limit")
     if at < text.size:
         raise _fault(f"{quoted(text.string(at, 200).splitlines()[0])} is out of place", text.line_at(at))
     return Tree(text, items[: items[1, END]], values, known)

@@ -55,7 +55,7 @@ class _Reader:
     def __init__(self, text: Text) -> None:
         self.tree = tree = read_xml(text, "GraphML")
         self.text, root = tree.text, np.ones(1, np.int64)
-        self.space = tree.numbers.get(_GRAPHML, NO_NAMESPACE)
+        self.space = tree.numbers.get(_GRAPHML, len(tree.names))
         self.graphs = self.elements(root, "graph")
         if not len(self.graphs) and tree.names[tree.items[1, NAME]] == "graphml":
             self.space = NO_NAMESPACE
@@ -169,9 +169,9 @@ class _Reader:
 
     def network(self) -> tuple[Network, dict[str, list[Column]]]:
         """With the attributes of its edges. An edge may name a node that is not declared."""
-        mentions = []
+        mentions: list[Ints] = []
         for kind, rows in self.parts:
-            words = np.empty((len(rows), 1 if kind == "node" else 2), np.int64)
+            words: Ints = np.empty((len(rows), 1 if kind == "node" else 2), np.int64)
             for column, attribute in enumerate(["id"] if kind == "node" else ["source", "target"]):
                 words[:, column] = self.required(rows, attribute)
             mentions.append(words.ravel())

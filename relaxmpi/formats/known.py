@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relaxmpi.formats.cells import MISSING, NUMBER, delimiter_of, titled_column
 from relaxmpi.formats.listing import Fault, faults_of, is_whole, natural_names, quoted
-from relaxmpi.formats.markup import objects
 from relaxmpi.formats.scan import Ints, Text
-from relaxmpi.formats.table import Table
-from relaxmpi.formats.words import numbered, spelled, strings
+from relaxmpi.formats.table import Row, Table
+from relaxmpi.formats.words import numbered, positions, spelled, strings
 from relaxmpi.model.graph import Graph
 from relaxmpi.model.sheets import from_cell
 
@@ -26,59 +27,79 @@ _LABEL = re.compile("(node)?(label|class|category|group|community)(id|name)?")
 _TITLE_ROWS = 10
 
 
-class _Nodes:
-    """Finds nodes by how a file spells them."""
+@dataclass(eq=False)
+class KnownLabels(Mapping[Hashable, Hashable]):
+    """Labels by node name. `places` has for each node its place in `classes`, which are in order, or -1."""
 
-    def __init__(self, graph: Graph) -> None:
-        names = graph.node_names()
-        self.names: range | set[Hashable] = names if isinstance(names, range) else set(names)
-        self.numbered = isinstance(names, range) or set(map(type, names)) == {int}
+    graph: Graph
+    classes: list[Any]
+    places: NDArray[np.int32]
 
-    def find(self, cell: str) -> Hashable | None:
-        number = int(cell) if cell.isascii() and cell.isdigit() and len(cell) < 19 else None
-        if number is None and (is_whole(cell) or re.fullmatch("-[0-9]{1,18}", cell)):
-            number = natural_names([cell])[0]
-        spellings = () if self.numbered else (cell, unicodedata.normalize("NFC", from_cell(cell)))
-        return next((name for name in (*spellings, number) if name is not None and name in self.names), None)
+    @cached_property
+    def _by_name(self) -> dict[Hashable, Hashable]:
+        pairs = zip(self.graph.node_names(), self.places.tolist(), strict=True)
+        return {name: self.classes[place] for name, place in pairs if place >= 0}
 
-    def find_all(self, table: Table, words: Ints) -> list[Any]:
-        plain, names = self.numbered and words.min(initial=0) >= 0, self.names
-        nodes: list[Any] = words.tolist() if plain else strings(table.text, words)
-        if (plain and words.max(initial=0) < len(names)) if isinstance(names, range) else names.issuperset(nodes):
-            return nodes
-        found = [self.find(str(node)) for node in nodes]
-        if None in found:
-            row = found.index(None)
-            raise Fault(f"the graph has no node {quoted(str(nodes[row]))}", int(table.lines[row]))
-        return found
+    def __getitem__(self, name: Hashable) -> Hashable:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.places >= 0))
 
 
-def _layout(table: Table, nodes: _Nodes) -> tuple[int, int, int]:
-    """How many rows lie above the first node, and the columns of nodes and of labels."""
-    rows = table[: _TITLE_ROWS + 1].rows()
+def _spellings(cell: str) -> list[Any]:
+    """The names that it may stand for, best first."""
+    names: list[Hashable] = [cell, unicodedata.normalize("NFC", from_cell(cell))]
+    if re.fullmatch("[0-9]{1,18}", cell):
+        return [*names, int(cell)]
+    return names + natural_names([cell]) if is_whole(cell) or re.fullmatch("-[0-9]{1,18}", cell) else names
+
+
+def _nodes(graph: Graph, text: Text, words: Ints) -> Ints:
+    """Negative for a word that names none."""
+    names = graph.names
+    nodes = np.where(words < graph.num_nodes, words, -1) if names is None else positions(text, words, names)
+    missed = np.flatnonzero(nodes < 0)
+    others = list(map(_spellings, strings(text, words[missed])))
+    if names is None:
+        others = [[name for name in each if isinstance(name, int) and name < graph.num_nodes] for each in others]
+        nodes[missed] = [each[0] if each else -1 for each in others]
+    elif len(missed) == len(nodes) or any(len(set(each)) > 1 for each in others):
+        ids = {name: node for node, name in enumerate(names)}
+        nodes[missed] = [next((ids[name] for name in each if name in ids), -1) for each in others]
+    return nodes
+
+
+def _columns(table: Table, rows: list[Row]) -> tuple[int | None, int, int]:
+    """How many rows lie above the first node, if titles show it, and the columns of nodes and of labels."""
     for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
         node, label = titled_column(_NODE, cells), titled_column(_LABEL, cells)
         if node is not None and label is not None:
             return place + 1, node, label
-    width = int(table.widths[-_TITLE_ROWS:].max())
-    if len(filled := table[len(table) > 1 :].filled(width)) != 2:
+    if len(filled := table[len(table) > 1 :].filled(int(table.widths[-_TITLE_ROWS:].max()))) != 2:
         hint = "quote names that hold spaces, or title two columns node and label" if filled[2:] else "give both"
         raise Fault(f"each row needs a node and its label, but there are {len(filled)} columns with values: {hint}")
-    node, label = filled
+    return None, filled[0], filled[1]
+
+
+def _rows_above(table: Table, rows: list[Row], nodes: Ints, node: int, label: int) -> int:
+    width = int(table.widths[-_TITLE_ROWS:].max())
     for place, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
-        padded = cells + [""] * width
-        name, value, later = padded[node], padded[label], table[place + 1 :]
-        if nodes.find(name) is not None or NUMBER.fullmatch(name):
-            return place, node, label
-        seen = spelled(table.text, later.columns(label).ravel(), value) & (later.widths > label)
+        padded, later = cells + [""] * width, table[place + 1 :]
+        if nodes[place] >= 0 or NUMBER.fullmatch(padded[node]):
+            return place
+        seen = spelled(table.text, later.columns(label).ravel(), padded[label]) & (later.widths > label)
         if len(cells) <= width and seen.any():
-            return place, node, label
+            return place
         if len(cells) == width and place + 1 < len(rows) and len(rows[place + 1][1]) >= width:  # unknown titles
-            return place + 1, node, label
-    return 0, node, label
+            return place + 1
+    return 0
 
 
-def _classes(uses: Counter[str]) -> dict[str, Hashable]:
+def _classes(uses: Counter[str]) -> dict[str, Any]:
     """Red, RED and "red." are one class, spelled in the commonest way. Short codes such as a and A stay apart."""
     usual: dict[str, str] = {}
     spelled = [
@@ -88,39 +109,51 @@ def _classes(uses: Counter[str]) -> dict[str, Hashable]:
     return dict(zip((word for word, _ in uses.most_common()), natural_names(spelled), strict=True))
 
 
-def _labels(text: Text, graph: Graph) -> dict[Hashable, Hashable]:
-    nodes = _Nodes(graph)
-    tags = not nodes.numbered and any(str(name).startswith("#") for name in graph.node_names()[:10000])
-    if not len(table := Table.of(text, delimiter_of(text), tags)):
-        raise Fault("there are no labels in it")
-    skipped, node_column, label_column = _layout(table, nodes)
-    titles = table.row(skipped - 1)[1] if skipped else []
-    table, width = table[skipped:].without(titles), max(len(titles), node_column + 1, label_column + 1)
-    table.check_width(width)
-    found = nodes.find_all(table, table.columns(node_column).ravel())
-    numbers, distinct = numbered(text, table.columns(label_column).ravel())
-    labels, uses = list(map(from_cell, strings(text, distinct))), Counter[str]()
+def _labels(table: Table, column: int) -> tuple[list[Any], Ints]:
+    """The classes, and each row's place among them, or -1."""
+    numbers, distinct = numbered(table.text, table.columns(column).ravel())
+    labels, uses = list(map(from_cell, strings(table.text, distinct))), Counter[str]()
     for number, (label, count) in enumerate(zip(labels, np.bincount(numbers).tolist(), strict=True)):
         if "\n" in label:
             line = int(table.lines[(numbers == number).argmax()])
             raise Fault("a label runs over several lines: a quote may be left open", line)
         if label and label != "?" and not (MISSING.fullmatch(label) and label.lower() != "none"):
             uses[label] += count
-    classes = _classes(uses)
-    if not (given := np.array([label in classes for label in labels], bool)[numbers]).all():
-        table, numbers, found = table[given], numbers[given], list(itertools.compress(found, given.tolist()))
-    values = objects(list(map(classes.get, labels)))[numbers].tolist()
-    if len(known := dict(zip(found, values, strict=True))) < len(found):
-        first: dict[Hashable, Hashable] = {}
-        for line, node, value in zip(table.lines.tolist(), found, values, strict=True):
-            if first.setdefault(node, value) != value:
-                raise Fault(f"node {node!r:.40} has two labels, {first[node]!r:.40} and {value!r:.40}", line)
-    if len(known) == graph.num_nodes and -1 in classes.values():
+    meanings = _classes(uses)
+    places = {name: place for place, name in enumerate(sorted(set(meanings.values())))}
+    return list(places), np.array([places.get(meanings.get(label), -1) for label in labels], np.int64).take(numbers)
+
+
+def _known(text: Text, graph: Graph) -> KnownLabels:
+    tags = text.count(b"#") > 0 and any(str(name).startswith("#") for name in (graph.names or ())[:10000])
+    if not len(table := Table.of(text, delimiter_of(text), tags)):
+        raise Fault("there are no labels in it")
+    rows = table[: _TITLE_ROWS + 1].rows()
+    skipped, node_column, label_column = _columns(table, rows)
+    nodes = _nodes(graph, text, table.columns(node_column).ravel())
+    skipped = skipped or _rows_above(table, rows, nodes, node_column, label_column)
+    titles, table, nodes = rows[skipped - 1][1] if skipped else [], table[skipped:], nodes[skipped:]
+    if titles and (again := table.equal_to(titles)).any():
+        table, nodes = table[~again], nodes[~again]
+    table.check_width(max(len(titles), node_column + 1, label_column + 1))
+    if nodes.min(initial=0) < 0:
+        line, cells = table.row((nodes < 0).argmax())
+        raise Fault(f"the graph has no node {quoted(''.join(cells[node_column : node_column + 1]))}", line)
+    classes, labels = _labels(table, label_column)
+    if not (given := labels >= 0).all():
+        table, nodes, labels = table[given], nodes[given], labels[given]
+    places = np.full(graph.num_nodes, -1, np.int32)
+    places[nodes[::-1]] = labels[::-1]  # so the first one stays
+    if (clash := places.take(nodes) != labels).any():
+        node, label = nodes[row := clash.argmax()], labels[row]
+        both = f"{classes[places[node]]!r:.40} and {classes[label]!r:.40}"
+        raise Fault(f"node {graph.node_names()[node]!r:.40} has two labels, {both}", int(table.lines[row]))
+    if -1 in classes and places.min() >= 0:
         raise Fault("every node has a label: if -1 stands for unknown, leave those cells empty")
-    return known
+    return KnownLabels(graph, classes, places)
 
 
-def read_known(path: str | PathLike[str], graph: Graph) -> dict[Hashable, Hashable]:
+def read_known(path: str | PathLike[str], graph: Graph) -> KnownLabels:
     """Labels by node name. They are numbers if all are whole numbers. An empty label, NA or ? leaves a node unknown."""
     with faults_of(path):
-        return _labels(Text.read(path), graph)
+        return _known(Text.read(path), graph)

@@ -50,7 +50,7 @@ def _is_comment(text: Bytes, at: int, tags: int) -> bool:
 
 
 @native
-def _cell_start(text: Bytes, at: int, delimiter: int, tags: int) -> int:
+def _cell_start(text: Bytes, at: int, delimiter: int, tags: int) -> Any:
     """Between white space, a remark may end the line."""
     while byte(text, at) == SPACE or (byte(text, at) == TAB and delimiter != TAB):
         at += 1
@@ -194,10 +194,10 @@ class Table:
             line, cells = self.row((self.widths > most).argmax())
             raise wrong_width(cells, most, line)
 
-    def without(self, titles: list[str]) -> Table:
-        """Without the rows that repeat a header, as in files that were joined."""
+    def equal_to(self, titles: list[str]) -> Any:
+        """Which rows repeat a header, as in files that were joined."""
         alike = self.widths == len(titles)
         for column, title in enumerate(titles):
             if alike.any():
                 alike &= spelled(self.text, self.columns(column).ravel(), title)
-        return self[~alike] if alike.any() else self
+        return alike

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def _key(text: Bytes, word: int, seed: int) -> Any:
 
 
 @native
-def _alike(text: Bytes, word: int, other: int) -> bool:
+def _alike(text: Bytes, word: int, other: int) -> Any:
     """Given equal keys, which settle the first eight bytes once the rest is equal."""
     if word >= 0 or other >= 0:
         return word == other
@@ -160,11 +161,37 @@ def _spell(text: Bytes, words: Ints, letters: Bytes) -> int:
     return used
 
 
-def strings(text: Text, words: Ints) -> list[str]:
+def _letters(text: Text, words: Ints) -> memoryview:
     letters = np.empty(24 * len(words), np.uint8)
     if (used := _spell(text.codes, words, letters)) > len(letters):
         _spell(text.codes, words, letters := np.empty(used, np.uint8))
-    return str(letters.data[:used], "utf-8").split("\0")[:-1]
+    return letters.data[:used]
+
+
+def strings(text: Text, words: Ints) -> list[str]:
+    return str(_letters(text, words), "utf-8").split("\0")[:-1]
+
+
+@native
+def _split(text: Bytes, words: Ints) -> None:
+    at = np.int64(0)
+    for place in range(len(words)):
+        start = at
+        while byte(text, at):
+            at += 1
+        words[place], at = placed(start, at), at + 1
+
+
+def positions(text: Text, words: Ints, names: Sequence[Any]) -> Ints:
+    """Of the words among distinct names, or -1. It finds them only if the names are all text or all whole numbers."""
+    kinds, wanted = set(map(type, names)), words[:0]
+    if kinds == {int} and (numbers := np.array(names)).dtype == np.int64 and numbers.min() >= 0:
+        wanted = np.concatenate([numbers, words])
+    elif kinds == {str} and (joined := "\0".join(names)).count("\0") == len(names) - 1:
+        text = Text.of(b"\0".join([joined.encode(errors="surrogatepass"), _letters(text, words)]))
+        _split(text.codes, wanted := np.empty(len(names) + len(words), np.int64))
+    found = numbered(text, wanted)[0][len(names) :] if len(wanted) else np.full(len(words), -1)
+    return np.where(found < len(names), found, -1)
 
 
 @native

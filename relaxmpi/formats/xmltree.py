@@ -152,7 +152,7 @@ def _scan(
     values: Ints,
     names: Any,
     stacks: Ints,
-) -> int:
+) -> Any:
     """From the root's start to its end, which it gives. The number of items is left in row 0."""
     opened, hidden = stacks[0], stacks[1]  # `hidden` has the bindings that declarations have replaced
     count, depth, declared = np.int64(1), np.int64(0), np.int64(0)

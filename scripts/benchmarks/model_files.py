@@ -1,6 +1,7 @@
 """Reading UAI and wcsp models, and tables of known labels."""
 
-import csv
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -9,17 +10,23 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks.graph_files import beside_fastest, lines
-from benchmarks.harness import DATA, group
+from benchmarks.harness import DATA, Row, best_time, group
 from relaxmpi.formats.known import read_known
 
+_TOULBAR2 = """
+import sys, time, pytoulbar2
+model, start = pytoulbar2.CFN(), time.perf_counter()
+model.CFN.read(sys.argv[1])
+print(time.perf_counter() - start)
+"""
 
-def _by_toulbar2(path):
-    """Its compiled reader alone, without the Python names that `CFN.Read` adds."""
-    from pytoulbar2 import CFN
 
-    model = CFN()
-    model.CFN.read(path)
-    return model
+def _toulbar2_time(path):
+    """Of its compiled reader alone. That keeps global state, so each reading has a process of its own."""
+    import pytoulbar2  # noqa: F401  (so that the group is skipped without it)
+
+    read = partial(subprocess.check_output, [sys.executable, "-c", _TOULBAR2, path], text=True)
+    return min(float(read().split()[-1]) for _ in range(2))
 
 
 def _uai_by_numpy(path):
@@ -67,41 +74,43 @@ def _models(side, labels):
     return {"uai": uai, "wcsp": wcsp + lines(pair, u, v, *rng.integers(0, 100, (labels**2, len(u))))}
 
 
-def _model_row(name, path):
-    peers = {"toulbar2": _by_toulbar2, "NumPy": _uai_by_numpy if path.suffix == ".uai" else _wcsp_by_numpy}
-    return beside_fastest(f"`load`, {name}, {path.stat().st_size / 1e6:.2g} MB", rx.load, peers, path)
+def _model_rows(name, path):
+    peer = _uai_by_numpy if path.suffix == ".uai" else _wcsp_by_numpy
+    row = beside_fastest(f"`load`, {name}, {path.stat().st_size / 1e6:.2g} MB", rx.load, {"NumPy": peer}, path)
+    yield Row(row.work, row.ours, "toulbar2", _toulbar2_time(path), 2)
+    yield row
+    if (tables := rx.load(path).pair.values).nbytes > 100 * path.stat().st_size:
+        floor = best_time(lambda: np.ones_like(tables).max())
+        yield Row("its tables, padded to the most labels", row.ours, "filling and reading so much memory", floor)
 
 
 @group
 def model_files():
-    """From a file to a problem, beside the quicker of toulbar2 and a NumPy reader that only lists the tables."""
+    """From a file to a problem, beside toulbar2 and a NumPy reader that only lists the tables."""
     for name in ("uai/Grids_15.uai", "uai/Promedus_11.uai", "uai/ObjectDetection_11.uai", "wcsp/cap131.wcsp"):
-        yield _model_row(Path(name).name, DATA / name)
+        yield from _model_rows(Path(name).name, DATA / name)
     with tempfile.TemporaryDirectory() as folder:
         for side, labels in ((200, 3), (40, 30)):
             for suffix, text in _models(side, labels).items():
                 (path := Path(folder, f"grid.{suffix}")).write_text(text)
-                yield _model_row(f"{side} x {side} with {labels} labels as `.{suffix}`", path)
-
-
-def _known_by_csv(graph, path):
-    with open(path, newline="") as file:
-        next(rows := csv.reader(file))
-        known = dict(rows) if graph.names else {int(node): label for node, label in rows}
-    assert set(graph.names).issuperset(known) if graph.names else max(known) < graph.num_nodes
-    return known
+                yield from _model_rows(f"{side} x {side} with {labels} labels as `.{suffix}`", path)
 
 
 def _known_by_numpy(graph, path):
+    """The classes, and each node's place among them."""
     rows = np.loadtxt(path, [("node", object if graph.names else int), ("label", object)], delimiter=",", skiprows=1)
-    known = dict(zip(rows["node"].tolist(), rows["label"].tolist(), strict=True))
-    assert set(graph.names).issuperset(known) if graph.names else rows["node"].max() < graph.num_nodes
-    return known
+    nodes, labels = rows["node"], rows["label"].tolist()
+    if graph.names:
+        ids = dict(zip(graph.names, range(graph.num_nodes), strict=True))
+        nodes = np.fromiter(map(ids.__getitem__, nodes), int, len(nodes))
+    classes, places = {name: place for place, name in enumerate(sorted(set(labels)))}, np.full(graph.num_nodes, -1)
+    places[nodes] = np.fromiter(map(classes.__getitem__, labels), int, len(labels))
+    return list(classes), places
 
 
 @group
 def known_files():
-    """From a CSV file that labels half of a graph's nodes to a dict, checked to name only those nodes."""
+    """From a CSV file that labels half of a graph's nodes to each node's class."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         for count in (1000, 500_000):
@@ -111,8 +120,6 @@ def known_files():
                 (path := Path(folder, "known.csv")).write_text(
                     "node,label\n" + lines(prefix + "{},c{}\n", nodes, labels)
                 )
-                peers = {"the csv module": partial(_known_by_csv, graph), "NumPy": partial(_known_by_numpy, graph)}
-                assert all(peer(path) == read_known(path, graph) for peer in peers.values())
-                yield beside_fastest(
-                    f"known labels of {count:,} {kind} nodes", partial(read_known, graph=graph), peers, path
-                )
+                read, peer = partial(read_known, graph=graph), partial(_known_by_numpy, graph)
+                np.testing.assert_equal((read(path).classes, read(path).places), peer(path))
+                yield beside_fastest(f"known labels of {count:,} {kind} nodes", read, {"NumPy": peer}, path)

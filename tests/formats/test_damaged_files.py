@@ -2,14 +2,11 @@
 
 import pytest
 
-from support import ROOT
-
 CASES = {"graphs": 900, "models": 200, "evidence": 60, "known": 100, "items": 100}
 
 
 @pytest.mark.parametrize("kind", CASES)
-def test_a_damaged_file_is_read_or_clearly_refused(tmp_path, monkeypatch, kind):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
+def test_a_damaged_file_is_read_or_clearly_refused(tmp_path, scripts, kind):
     from fuzz_files import fuzz
 
     outcomes, failures = fuzz(kind, tmp_path, CASES[kind], seed=0)

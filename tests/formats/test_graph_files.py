@@ -52,15 +52,6 @@ PUBLISHED = {
 MATRIX = "%%MatrixMarket matrix coordinate real general\n"
 
 
-@pytest.fixture
-def load(tmp_path):
-    def from_text(name, content, **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return rx.load_graph(tmp_path / name, **options)
-
-    return from_text
-
-
 def listed(graph):
     names, weights = graph.node_names(), [None] * graph.num_edges if graph.weights is None else graph.weights.tolist()
     return [(names[u], names[v], w) for (u, v), w in zip(graph.edges().tolist(), weights, strict=True)]

@@ -66,7 +66,7 @@ def convert_unary(unary: Source, source: str, target: str) -> Source:
 def _entries(source: str, target: str, tables: list[Table]) -> Callable[[Table], Table]:
     """How a stack of tables converts. `tables` are all the problem's, for conversions that need a common scale."""
     if target == "constraints":
-        return lambda table: table < np.inf if source == "costs" else table > 0
+        return lambda table: table < np.inf if source == "costs" else table.astype(np.bool_, copy=False)
     if source == target:
         return lambda table: table
     if target == "costs":

@@ -19,10 +19,15 @@ _CHECKSUM_BYTES = 32  # a file starts with the SHA-256 of the rest
 _loaded: dict[str, Entry] = {}
 
 
-def cache_folder() -> Path:
+@cache
+def _users_folder() -> Path:
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("RELAXMPI_CACHE") or user_cache_path("relaxmpi"))
+    return user_cache_path("relaxmpi")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("RELAXMPI_CACHE") or _users_folder())
 
 
 @cache

@@ -42,7 +42,9 @@ class _Reals(click.FloatRange):
 def _value_type(kind: Any, least: float | None = None) -> Any:
     if kind is Path:
         return click.Path(path_type=Path)
-    return kind if least is None else {int: _Wholes, float: _Reals}[kind](min=least)
+    if least is None:
+        return kind
+    return _Wholes(min=int(least)) if kind is int else _Reals(min=least)
 
 
 def _list_or_none(context: click.Context, parameter: click.Parameter, values: tuple[Any, ...]) -> list[Any] | None:

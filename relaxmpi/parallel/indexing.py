@@ -67,7 +67,7 @@ def stable_order(keys: NDArray[Any]) -> Ids:
     bits = len(keys).bit_length()
     if keys.itemsize == 1 or int(keys.max(initial=0)).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")
-    packed = np.left_shift(keys, bits, dtype=np.int64)
+    packed: Ids = np.left_shift(keys, bits, dtype=np.int64)
     packed |= np.arange(len(keys))
     packed.sort()
     packed &= (1 << bits) - 1

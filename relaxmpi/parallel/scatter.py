@@ -174,7 +174,7 @@ def scatter(graph: Graph, schedule: str, partition: Partition, world: World) -> 
     edges, owner = numbering.of(pairs), owner_of(ids)
     del clusters, owners, owner_of, pairs, own, straight
 
-    phase = np.zeros(len(ids), np.int32)
+    phase: NDArray[Any] = np.zeros(len(ids), np.int32)
     if schedule != "lockstep":
         front = _Front(world, ids, numbering, owner, edges)
         if schedule == "colored" or not clustered:

@@ -127,7 +127,8 @@ class Machine:
         measuring: bool,
         backward: bool,
     ) -> Kernel:
-        build = replace(self.build, measuring=measuring, backward=backward, offers=self._offering)
+        build = replace(self.build, measuring=measuring, backward=backward)
+        build = replace(build, ideal=node_type is Node, offers=self._offering)
 
         def body(code: Code, site: Site) -> Records:
             node = node_type(code, build, site)

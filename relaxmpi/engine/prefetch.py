@@ -38,7 +38,8 @@ def hints(layout: Layout) -> dict[str, int]:
 
 def _vectors(code: Code, lanes: Lanes, fields: Iterable[str]) -> list[Array]:
     """Those of `fields` that hold a vector per node."""
-    arrays = {field: code.arguments[field] for field in sorted(code.arguments.keys() & fields)}
+    names = sorted(code.arguments.keys() & fields)
+    arrays = {name: code.arguments[name] for name in names if not name.endswith("messages")}
     return [code[name] for name, a in arrays.items() if a.dtype.kind == "f" and a.shape[-1:] == (lanes.labels,)]
 
 

@@ -61,7 +61,7 @@ class Criteria:
 
     def check(self, row: Row) -> None:
         """Refuse measures that the first row lacks. A control may record its score in later rounds only."""
-        needed = {"objective", "gap", "score"} if self.rule.control is None else {"objective", "gap"}
+        needed = {"objective", "gap"} if self.rule.is_steered else {"objective", "gap", "score"}
         for measure in sorted(self.measures & needed):
             self.score(row, measure)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -26,7 +26,8 @@ Body = Callable[[Code, Site], Records]
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
 _DENSE_IN_FLIGHT = 6  # a message through a dense table is a longer chain still
 _NEARBY_ROWS = 4096  # neighbours in lists are numbered nearby, but met in no order that the processor can foresee
-_PREFETCH_BYTES = 1024
+_PREFETCH_BYTES, _ROW_PREFETCH_BYTES = 1024, 5120  # ahead of a sweep, and of a row in lockstep
+_PLANAR_LABELS = 12  # more do not fit in the registers
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
 
 
@@ -44,14 +45,30 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
 
         return Kernel(kernel, arguments, build.dtype)
 
-    packed = replace(lanes, packed=True)
-    pairs_only = isinstance(wiring, BlockWiring) or (isinstance(wiring, ListWiring) and not wiring.hyperedge_sizes)
-    if pairs_only and schedule == "lockstep" and build.state == "vector" and packed.group > 1:
-        try:
-            return traced(packed)
-        except CannotPack:
-            pass
+    for several in (
+        _packings(lanes, build, wiring, ordered) if schedule == "lockstep" and build.state == "vector" else ()
+    ):
+        with suppress(CannotPack):
+            return traced(several)
     return traced(lanes)
+
+
+def _packings(lanes: Lanes, build: Build, wiring: Hashable, ordered: bool) -> Iterator[Lanes]:
+    """Ways to put several nodes in a register, the fastest first."""
+    if isinstance(wiring, ListWiring) and wiring.hyperedge_sizes:
+        return
+    # Transposing pays where lanes would be spare, and in measurements, which are mostly folds over labels.
+    pays = build.labels.bit_count() > 1 or not ordered
+    if build.ideal and pays and 1 < build.labels <= _PLANAR_LABELS:
+        yield replace(lanes, planar=True)
+    if (packed := replace(lanes, packed=True)).group > 1:
+        yield packed
+
+
+def _narrower(lanes: Lanes) -> list[Lanes]:
+    """The packing that takes the nodes that planar registers leave over, if there is one."""
+    packed = replace(lanes, planar=False, packed=True)
+    return [packed] if lanes.planar and packed.group > 1 else []
 
 
 def _batched(build: Build, schedule: str) -> bool:
@@ -64,6 +81,7 @@ class _ListVisitor:
 
     def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: ListWiring, build: Build) -> None:
         self.code, self.body, self.lanes, self.wiring, self.build = code, body, lanes, wiring, build
+        self.single = replace(lanes, packed=False, planar=False)
 
     def visit(self, schedule: str) -> None:
         code, lanes = self.code, self.lanes
@@ -86,22 +104,24 @@ class _ListVisitor:
 
     def _alike(self, start: Value, stop: Value) -> None:
         """Packs nodes of equal degree, which the layout puts next to each other."""
-        code, position, group = self.code, Variable(start), self.lanes.group
+        code, position = self.code, Variable(start)
         for _ in code.loop(lambda: position.get() < stop):
             row = position.get()
-            for _ in code.when(row + group <= stop):
-                starts = [code["port_starts"].index(row + node) for node in range(group + 1)]
-                degree = starts[1] - starts[0]
-                for _ in code.when(reduce(operator.and_, (b - a == degree for a, b in itertools.pairwise(starts)))):
-                    self.body(code, self._packed_site(row, starts[:-1], degree)).close()
-                    position.set(row + group)
+            first = code["port_starts"].index(row)
+            degree = code["port_starts"].index(row + 1) - first
+            for lanes in (self.lanes, *_narrower(self.lanes)):
+                for _ in code.when((position.get() == row) & (row + lanes.group <= stop)):
+                    starts, ends = (code["port_starts"].load(row + end, lanes.group) for end in (0, 1))
+                    for _ in code.when(code.lane_bits(ends - starts != degree) == 0):
+                        self.body(code, self._packed_site(lanes, row, first, degree)).close()
+                        prefetch.rows(code, self.single, code.heard, row + _NEARBY_ROWS, lanes.group)
+                        position.set(row + lanes.group)
             for _ in code.when(position.get() == row):
                 self._node(row)
                 position.set(row + 1)
-            prefetch.rows(code, self.lanes, code.heard, row + _NEARBY_ROWS, group)
 
-    def _packed_site(self, row: Value, starts: list[Value], degree: Value) -> Site:
-        code, lanes = self.code, self.lanes
+    def _packed_site(self, lanes: Lanes, row: Value, first: Value, degree: Value) -> Site:
+        code, starts = self.code, [first + node * degree for node in range(lanes.group)]
 
         def refuse(*_: Which) -> Value:
             raise CannotPack
@@ -137,8 +157,7 @@ class _ListVisitor:
             start, stop = span(which)
             return stop - start
 
-        single = replace(self.lanes, packed=False)
-        return Site(single, row, row, lambda: code["ids"].load(row), ports, count, self.wiring.hyperedge_sizes)
+        return Site(self.single, row, row, lambda: code["ids"].load(row), ports, count, self.wiring.hyperedge_sizes)
 
 
 class BlockVisitor:
@@ -146,8 +165,8 @@ class BlockVisitor:
 
     def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: BlockWiring, build: Build) -> None:
         self.code, self.body, self.lanes, self.wiring, self.build = code, body, lanes, wiring, build
-        self.single = replace(lanes, packed=False)
-        self.unrolled = wiring.ports * lanes.chunks <= _UNROLLED_CHUNKS
+        self.single = replace(lanes, packed=False, planar=False)
+        self.unrolled = wiring.ports * self.single.chunks <= _UNROLLED_CHUNKS
         self.in_flight = _IN_FLIGHT.get(lanes.chunks, 1) if wiring.ports <= 8 and self.unrolled else 1
         if self.in_flight > 1 and lanes.chunks == 1 and build.labels > 8 and build.messages == "edge":
             self.in_flight = self.in_flight if build.table.scope == "band" else _DENSE_IN_FLIGHT
@@ -213,27 +232,41 @@ class BlockVisitor:
 
     def _row(self, z: Value, y: Value, x0: Value, x1: Value) -> None:
         """Take as many nodes at a time as are usual and left."""
-        code, group, masks = self.code, self.lanes.group, self._masks(z, y)
-        copies = {min(self.in_flight, 32 // group), *([1] if group > 1 else [])} if self.unrolled else set()
-        position = Variable(code.lift(x0, INT))
+        code, masks, position = self.code, self._masks(z, y), Variable(self.code.lift(x0, INT))
         for _ in code.loop(lambda: position.get() < x1):
             x = position.get()
-            for count in sorted(copies, reverse=True):
-                for _ in code.when((position.get() == x) & (x + count * group <= x1)):
-                    for _ in code.when(
-                        code.lane_bits(code["masks"].load(masks + x, count * group) != self.wiring.usual) == 0
-                    ):
-                        self._together(self.lanes, z, [(y, x + copy * group) for copy in range(count)])
-                        self._prefetch_along(z, y, x, count * group)
-                        position.set(x + count * group)
+            for lanes, copies in self._strides():
+                nodes = copies * lanes.group
+                for _ in code.when((position.get() == x) & (x + nodes <= x1)):
+                    for _ in code.when(self._are_usual(masks + x, nodes)):
+                        self._together(lanes, z, [(y, x + copy * lanes.group) for copy in range(copies)])
+                        self._prefetch_along(z, y, x, nodes)
+                        position.set(x + nodes)
             for _ in code.when(position.get() == x):
                 self._node(z, y, x)
                 position.set(x + 1)
 
+    def _strides(self) -> list[tuple[Lanes, int]]:
+        """How a row advances, the longest step first: a packing, and how many copies of it are interleaved."""
+        lanes = self.lanes
+        if not self.unrolled:
+            return []
+        if lanes.planar:
+            return [(lanes, 1), (replace(self.single, packed=True), 1)]
+        most = min(self.in_flight, 32 // lanes.group)
+        return [(lanes, most)] + [(lanes, 1)] * (lanes.group > 1 and most > 1)
+
+    def _are_usual(self, first: Value, count: int) -> Value:
+        masks = self.code["masks"]
+        if count == 1:
+            return masks.load(first) == self.wiring.usual
+        return self.code.lane_bits(masks.load(first, count) != self.wiring.usual) == 0
+
     def _prefetch_along(self, z: Value, y: Value, x: Value, count: int) -> None:
         """The processor's own prefetching falls behind when several rows are read at once."""
-        code, lanes, farthest = self.code, self.lanes, self._farthest
-        x = x + 2 * _PREFETCH_BYTES // (lanes.labels * self.build.dtype.itemsize)
+        code, lanes, farthest = self.code, self.single, self._farthest
+        x = x + _ROW_PREFETCH_BYTES // (lanes.labels * self.build.dtype.itemsize)
+        prefetch.rows(code, lanes, code.written, self._index("local", z, y) + x, count)
         prefetch.rows(code, lanes, code.heard, self._index("local", z, y) + x + farthest, count)
         prefetch.rows(code, lanes, {"unary"}.intersection(code.touched), self._index("own", z, y) + x, count)
 

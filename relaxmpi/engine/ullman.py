@@ -32,7 +32,7 @@ def _distinct_tables(problem: Problem) -> int:
 
 def _hops_per_round(machine: Machine) -> int | None:
     """How far news can travel in a round; None if nothing but the graph's size limits it."""
-    if machine.build.schedule == "sweep" or machine.rule.control is not None or machine.parts:
+    if machine.build.schedule == "sweep" or machine.rule.is_steered or machine.parts:
         return None
     return machine.design.hearing_steps * len(machine.layout.phases)
 

@@ -14,6 +14,8 @@ from relaxmpi.model.result import Result
 class Control:
     """Hooks that the engine calls on every rank. Their types are the engine's, which is built on this folder."""
 
+    is_global = True  # false where it only prepares kernel arguments, so that the rule stays local
+
     def on_hardware(self) -> Control | None:
         """What is left of it on a simulated machine, which has nothing global."""
         return self

@@ -196,18 +196,23 @@ class Node:
             return BandSetTable(*common, shape.reach) if shape.sets else BandTable(*common, shape.reach, shape.linear)
         return SetTable(*common) if shape.sets else DenseTable(*common, shape.padding)
 
-    def support(self, value: Callable[[Edge], Value] = lambda edge: edge.state) -> Value:
-        """The sum over edges of weight * table @ value. Where edges share a table, it is applied once, to the sum."""
-        scope = self.build.table.scope
+    def support(self, value: Callable[[Edge], Value] | None = None) -> Value:
+        """The sum over edges of weight * table @ value. Where edges share a table, it is applied once, to the sum.
+
+        `value` is the neighbour's state by default.
+        """
+        table, state = self.build.table, operator.attrgetter("state")
 
         def weighted(edge: Edge, vector: Value) -> Value:
             return vector * edge.weight if self.weighted else vector
 
-        if scope in ("direction", "edge"):
-            return self.edges.sum(lambda edge: weighted(edge, edge.support(value(edge))))
-        sums = [Fold(self.code, operator.add, -0.0) for _ in range(self.build.table.sides)]
+        if table.scope in ("direction", "edge"):
+            return self.edges.sum(lambda edge: weighted(edge, edge.support((value or state)(edge))))
+        if self.lanes.planar and value is None and not self.weighted and table.sides == 1:
+            return self.table(0).apply(SUM_PRODUCT, self.edges.sum(Edge.state_as_stored).by_label(self.lanes))
+        sums = [Fold(self.code, operator.add, -0.0) for _ in range(table.sides)]
         for edge in self.edges:
-            term = weighted(edge, value(edge))
+            term = weighted(edge, (value or state)(edge))
             for side, fold in enumerate(sums):
                 fold.add(where(edge.port.side == side, term, -0.0 * self.labels) if len(sums) > 1 else term)
         totals = [fold.get() + Vector.full(self.code, self.lanes, -0.0, self.dtype) for fold in sums]
@@ -272,6 +277,11 @@ class Edge:
         self._state = self["state"]
         return self._state
 
+    def state_as_stored(self) -> Value:
+        node = self.node
+        node.code.heard.add("state")
+        return Vector.as_stored(node.lanes, node.code["state"], self.port.neighbor, node.dtype)
+
     @property
     def is_first(self) -> Value:
         """Whether this node is the edge's first end."""
@@ -315,6 +325,8 @@ class Edge:
         node, sides = self.node, self.node.build.table.sides
         offered = node.build.offers and SEMIRINGS[node.build.offers] is semiring
         if offered and vector is self._state and (node.prefix, node._tables) == ("", "tables"):
+            if sides > 1 and node.lanes.group > 1:
+                raise CannotPack
             return node.read("offers", self.port.neighbor * sides + self.port.side * (sides - 1))
         return self._table(semiring, self.port.side).apply(semiring, self._operand(vector))
 

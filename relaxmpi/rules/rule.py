@@ -117,6 +117,11 @@ class Rule:
         return place_of(self.steps[-1].function, last_line=True)
 
     @property
+    def is_steered(self) -> bool:
+        """By something global."""
+        return self.control is not None and self.control.is_global
+
+    @property
     def objective_falls(self) -> bool:
         return self.minimizes or self.form == "costs"
 

@@ -41,6 +41,7 @@ class Build:
     cost_is_log: bool  # the problem's own node array holds probabilities or booleans
     measuring: bool = False
     backward: bool = False
+    ideal: bool = True  # its nodes are not those of simulated hardware
     offers: str | None = None  # the semiring in which the table has been applied to every state beforehand
 
 

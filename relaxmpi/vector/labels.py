@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from relaxmpi.vector.code import BOOL, FLOAT32, INT, Array, CannotPack, Code, DType, Operators, Reg, Value
 from relaxmpi.vector.looped import UNROLLED_CHUNKS, Looped
+from relaxmpi.vector.transpose import transposed
 
 
 class Scattered:
@@ -35,20 +36,24 @@ def side_by_side(parts: Sequence[Reg]) -> Value:
 
 @dataclass(frozen=True)
 class Lanes:
-    """How `labels` values lie in registers: cut into chunks, or with `group` nodes side by side in one."""
+    """How `labels` values lie in registers: cut into chunks, or with `group` nodes side by side in one.
+
+    `planar` gives each node one lane and each label a register, so that no lane is spare and folds need no shuffles.
+    """
 
     labels: int
     register: int  # lanes in one of the machine's registers
     packed: bool = False
+    planar: bool = False
 
     @cached_property
     def span(self) -> int:
         """The lanes that one node takes in a chunk."""
-        return min(self.register, 1 << (self.labels - 1).bit_length())
+        return 1 if self.planar else min(self.register, 1 << (self.labels - 1).bit_length())
 
     @cached_property
     def group(self) -> int:
-        return self.register // self.span if self.packed else 1
+        return self.register // self.span if self.packed or self.planar else 1
 
     @cached_property
     def width(self) -> int:
@@ -97,6 +102,8 @@ class Lanes:
 
     def load_chunk(self, array: Array, start: Value, chunk: Value) -> Value:
         """Part of one vector that every packed node shares."""
+        if self.planar:
+            return array.code.splat(array.load(start + chunk), self.width)
         loaded = array.load(start + chunk * self.span, self.span, self.count(chunk))
         return loaded if self.group == 1 else array.code.shuffle(loaded, loaded, self.labels_in(0))
 
@@ -170,6 +177,8 @@ class Vector(Operators):
     @classmethod
     def load(cls, lanes: Lanes, array: Array, row: Value, dtype: DType) -> Value:
         """Row `row` of unpadded storage, and the rows after it when nodes are packed."""
+        if lanes.planar:
+            return cls.as_stored(lanes, array, row, dtype).by_label(lanes)
         if isinstance(row, Scattered):
             parts = [array.load(one * lanes.labels, lanes.span, lanes.labels) for one in row.rows]
             return cls(lanes, [side_by_side(parts).astype(dtype)])
@@ -182,6 +191,21 @@ class Vector(Operators):
             loaded = array.code.shuffle(loaded, loaded, picks)
         return cls(lanes, [loaded])
 
+    @classmethod
+    def as_stored(cls, lanes: Lanes, array: Array, row: Value, dtype: DType) -> Value:
+        """Planar nodes' rows in the order of memory. Such vectors can be added, until `by_label` sorts them."""
+        if isinstance(row, Scattered):  # each row is padded to a power of two
+            each = Lanes(lanes.labels, lanes.register, packed=True)
+            groups = (row.rows[first : first + each.group] for first in range(0, lanes.group, each.group))
+            parts = [cls.load(each, array, Scattered(rows) if rows[1:] else rows[0], dtype) for rows in groups]
+            chunks = [chunk for part in parts for chunk in part.chunks]
+            return cls(replace(lanes, labels=len(chunks)), chunks)
+        starts = (row * lanes.labels + chunk * lanes.width for chunk in range(lanes.labels))
+        return cls(lanes, [array.load(start, lanes.width).astype(dtype) for start in starts])
+
+    def by_label(self, lanes: Lanes) -> Value:
+        return Vector(lanes, transposed(self.chunks)[: lanes.labels])
+
     def store(self, array: Array, row: Value) -> None:
         self.write(array, row * self.lanes.labels)
 
@@ -193,6 +217,10 @@ class Vector(Operators):
 
     def write(self, array: Array, start: Value) -> None:
         lanes, m = self.lanes, self.lanes.labels
+        if lanes.planar:
+            for position, chunk in enumerate(transposed(self.chunks, inverse=True)):
+                array.store(start + position * lanes.width, chunk)
+            return
         for position, chunk in self.numbered():
             if lanes.group > 1 and m < lanes.span:
                 picks = [min(lane // m * lanes.span + lane % m, lanes.width - 1) for lane in range(lanes.width)]
@@ -242,6 +270,8 @@ class Vector(Operators):
         """Move each value to the label `distance` higher."""
         lanes, code = self.lanes, self.code
         filler = code.lift(fill, self.dtype, lanes.width)
+        if lanes.planar:
+            return Vector(lanes, [dict(enumerate(self.chunks)).get(i - distance, filler) for i in range(lanes.labels)])
         if lanes.group > 1:
             inside = [0 <= label - distance < lanes.labels for label in lanes.labels_in(0)]
             picks = [lane - distance if inside[lane] else lanes.width + lane for lane in range(lanes.width)]
@@ -268,6 +298,8 @@ class Vector(Operators):
     def spill(self, margin: int = 0, fill: Value = 0.0) -> Array:
         """A copy in memory, with `margin` chunks of `fill` before and after."""
         width, code = self.lanes.width, self.code
+        if self.lanes.group > 1:
+            raise CannotPack
         memory = code.scratch(self.dtype, (self.lanes.chunks + 2 * margin) * width)
         for position in code.range(0, margin) if self.looped else range(margin):
             for side in (0, margin + self.lanes.chunks):
@@ -278,7 +310,7 @@ class Vector(Operators):
 
     def entries(self) -> Iterator[Value]:
         """Each label's value in turn. Broadcasts from memory leave the shuffle port to arithmetic."""
-        memory = self.spill() if len(self) > 8 else None
+        memory = self.spill() if len(self) > 8 and not self.lanes.planar else None
         for label in range(len(self)):
             yield self[label] if memory is None else memory.load(label, volatile=True)
 
@@ -298,6 +330,8 @@ class Vector(Operators):
             chunk, lane = divmod(label % lanes.labels, lanes.span)
             if lanes.group == 1:
                 return self.code.extract(self.chunks.at(chunk) if self.looped else self.chunks[chunk], lane)
+            if lanes.planar:
+                return self.chunks[chunk]
             picks = [position - position % lanes.span + lane for position in range(lanes.width)]
             return self.code.shuffle(self.chunks[0], self.chunks[0], picks)
         chosen = Vector.iota(self.code, lanes, self.dtype) == label

@@ -83,7 +83,7 @@ class DenseTable(Table):
         m = self.lanes.labels
 
         def read() -> Value:
-            if self.padding:
+            if self.padding and not self.lanes.planar:
                 return self.array.load(self._start(other) + chunk * self.lanes.span, self.lanes.span).astype(self.dtype)
             return self.lanes.load_chunk(self.array, self._start(other), chunk).astype(self.dtype)
 

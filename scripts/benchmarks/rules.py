@@ -73,7 +73,12 @@ def untuned():
     yield "700 x 900 torus", rx.Lattice((700, 900), periodic=True), 5, np.float32
     yield "500 x 700, float64", rx.Lattice((500, 700)), 5, np.float64
     yield "shuffled mesh of 400,000 nodes", shuffled_mesh(400_000, 1), 5, np.float32
-    yield "power-law graph of 400,000 nodes", power_law_graph(400_000, 1), 5, np.float32
+    yield (
+        "power-law graph of 400,000 nodes",
+        rx.Graph(np.unique(power_law_graph(400_000, 1).edges(), axis=0)),
+        5,
+        np.float32,
+    )
 
 
 @group

@@ -17,8 +17,8 @@ from relaxmpi.vector.labels import Lanes, Vector
 from support import ROOT
 
 
-def applied(function, values, register=16, packed=False):
-    arguments, lanes = Arguments(), Lanes(values.shape[1], register, packed)
+def applied(function, values, register=16, **packing):
+    arguments, lanes = Arguments(), Lanes(values.shape[1], register, **packing)
     arguments.update({"x": values, "y": np.zeros_like(values)})
 
     def body(code):
@@ -31,7 +31,7 @@ def applied(function, values, register=16, packed=False):
     return arguments["y"]
 
 
-@pytest.mark.parametrize("labels", [1, 2, 3, 7, 16, 21, 81])
+@pytest.mark.parametrize("labels", [1, 2, 3, 7, 10, 12, 16, 21, 81])
 def test_folds_match_numpy_with_the_same_bits_at_any_register_width(labels):
     def mixed(v):
         return ops.normalize(v) + v.shift(1) - v.shift(-2, 5.0) + ops.argmax(v) * ops.smallest(v) + v[0]
@@ -39,7 +39,8 @@ def test_folds_match_numpy_with_the_same_bits_at_any_register_width(labels):
     x = np.random.default_rng(labels).random((16, labels), np.float32)
     wide = np.pad(x, [(0, 0), (1, 2)], constant_values=(0, 5))
     expected = x / x.sum(1)[:, None] + wide[:, :-3] - wide[:, 3:] + (x.argmax(1) * x.min(1) + x[:, 0])[:, None]
-    first, *others = [applied(mixed, x, register, packed) for register in (4, 8, 16) for packed in (False, True)]
+    packings = [{}, {"packed": True}] + [{"planar": True}] * (1 < labels <= 16)
+    first, *others = [applied(mixed, x, register, **packing) for register in (4, 8, 16) for packing in packings]
     np.testing.assert_allclose(first, expected, atol=1e-5)
     assert all(other.tobytes() == first.tobytes() for other in others)
 

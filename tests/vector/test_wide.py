@@ -9,10 +9,10 @@ import pytest
 
 import relaxmpi as rx
 from relaxmpi import ops
-from relaxmpi.engine import machine, offers
+from relaxmpi.engine import machine, offers, template
 from relaxmpi.vector import batches, cache, labels
 
-from support import assert_same_bits, random_graph
+from support import assert_same_bits, mesh, random_graph
 
 
 def problem_of(graph, count, table=None):
@@ -112,3 +112,19 @@ def test_a_product_shared_by_the_neighbours_has_the_bits_of_their_own(name, grap
     assert_same_bits(shared, own)
     np.testing.assert_array_equal(shared.history["objective"], own.history["objective"])
     assert shared.measurements["ullman"] == own.measurements["ullman"]
+
+
+@pytest.mark.parametrize(("count", "symmetric", "weighted"), [(5, True, False), (6, False, True)])
+@pytest.mark.parametrize("graph", [rx.Lattice((4, 43)), mesh(200)], ids=["lattice", "mesh"])
+def test_a_register_per_label_has_the_bits_of_a_register_per_node(graph, count, symmetric, weighted, monkeypatch):
+    rng = np.random.default_rng(0)
+    table, weights = rng.random((count, count)), rng.random(graph.num_edges) if weighted else None
+    initial, table = rng.random((graph.num_nodes, count), np.float32), table * table.T if symmetric else table
+    problem, results = rx.Problem.from_probabilities(graph, initial, table, weights=weights), []
+    for most in (template._PLANAR_LABELS, 0):
+        monkeypatch.setattr(template, "_PLANAR_LABELS", most)
+        monkeypatch.setattr(machine, "_traced", {})
+        results.append(rx.solve(problem, "hz", max_rounds=2, truth=np.arange(graph.num_nodes) % 4 - 1))
+    assert_same_bits(*results)
+    for column in ("change", "flips", "consistency", "gap", "entropy", "accuracy", "log_loss"):
+        np.testing.assert_array_equal(*(result.history[column] for result in results))

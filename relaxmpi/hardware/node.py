@@ -145,10 +145,10 @@ class HardwareNode(Node):
 
         return self._accumulated(Links(self.code, linked, lambda: ideal.count))
 
-    def support(self, value: Callable[[Edge], Value] = lambda edge: edge.state) -> Value:
+    def support(self, value: Callable[[Edge], Value] | None = None) -> Value:
         if self._rounder("accumulator") is None:
             return super().support(value)
-        terms = self.edges.sum(lambda edge: edge.support(value(edge)) * edge.weight)
+        terms = self.edges.sum(lambda edge: edge.support(edge.state if value is None else value(edge)) * edge.weight)
         return terms + Vector.full(self.code, self.lanes, -0.0, self.dtype)
 
 

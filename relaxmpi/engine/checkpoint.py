@@ -18,6 +18,7 @@ from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import ArraySource, Piece, whole
 from relaxmpi.model.storage import content_hash, plain, read_array, read_json, write_json
 from relaxmpi.parallel.world import World
+from relaxmpi.vector.versions import installed_versions
 
 MANIFEST = "checkpoint.json"
 _EXTRA = "remembered."
@@ -96,6 +97,7 @@ def write_checkpoint(run: Run, folder: Path, identity: dict[str, str]) -> None:
             leading[name] = piece.shape
         content = {
             "identity": identity,
+            "release": installed_versions()["relaxmpi"],
             "progress": {name: getattr(run, name) for name in ("round", "last_change", "reductions", "stop_reason")},
             "rows": run.history.rows,
             "values": values,

@@ -28,6 +28,7 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import check_unfinished
 from relaxmpi.model.storage import content_digest
 from relaxmpi.parallel.world import World
+from relaxmpi.vector.versions import installed_versions
 
 PAUSED = 75  # EX_TEMPFAIL of sysexits.h
 INTERVAL = 600.0  # seconds between checkpoints by default
@@ -123,9 +124,9 @@ class Journal:
             if changed := [what for what in identity if content["identity"].get(what) != identity[what]]:
                 fault_text = f"{folder}: the {changed[0]} has changed since this checkpoint was written"
                 with self.world.together():
-                    if number == 0:
+                    if number == 0 and content.get("release") == installed_versions()["relaxmpi"]:
                         raise InputError(fault_text)
-                # A plan under a time limit need not make the same runs twice.
+                # A plan under a time limit, or another release, need not make the same runs twice.
                 self._say(f"{fault_text}, so that work is repeated")
                 self._saved[number] = []
                 return

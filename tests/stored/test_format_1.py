@@ -58,6 +58,13 @@ def test_checkpoint(copy, capsys, name):
     assert resumed.measurements.get("hardware") == unbroken.measurements.get("hardware")
 
 
+def test_a_run_that_this_release_would_make_otherwise_is_repeated(copy, capsys):
+    problem, rule, options = samples.paused_calls()["trws"]
+    changed = problem.replace(unary=problem.unary[::-1])
+    assert_same_bits(rx.resume("paused/trws", changed), rx.solve(changed, rule, **options))
+    assert "that work is repeated" in capsys.readouterr().err
+
+
 def test_checkpoint_of_a_command(copy):
     unbroken = rx.solve(samples.problems()["costs-graph"], "bp", **samples.FIXED)
     job = command("resume", "paused/command")

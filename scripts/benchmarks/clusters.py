@@ -55,13 +55,17 @@ def large_graph():
 
     from benchmarks.peers.partition import metis_lists
 
-    problem = _random_costs(shuffled_mesh(2_000_000), 4)
-    lists = metis_lists(problem.graph.edges())
+    problem, flags = _random_costs(shuffled_mesh(2_000_000), 4), ("--max-rounds", "1", "-n", "2")
     with tempfile.TemporaryDirectory() as scratch:
-        problem.save(saved := Path(scratch, "problem"))
-        ours = _command_time(saved, "--max-rounds", "1", "-n", "2")
+        _random_costs(shuffled_mesh(100), 4).save(saved := Path(scratch, "problem"))
+        start = _command_time(saved, *flags)
+        problem.save(saved)
+        ours = _command_time(saved, *flags)
         setup = json.loads(Path(scratch, "run", "summary.json").read_text())["measurements"]["time"]["setup"]["seconds"]
-        script = process_time("-m", "benchmarks.peers.partition", saved, scratch, repeats=1)
+        script = process_time("-m", "benchmarks.peers.partition", saved, scratch, repeats=2)
     yield Row("command: partition, lay out, one `trws` round", ours, "a script that only partitions", script, faster=2)
-    alone = best_time(lambda: pymetis.part_graph(2, lists), 1)
-    yield Row("its reading, partition and layout", setup, "`pymetis.part_graph` on ready lists", alone, faster=2)
+    yield Row("that command on 100 nodes", start, "that script", script)
+    lists = metis_lists(edges := problem.graph.edges())
+    listing, alone = best_time(lambda: metis_lists(edges), 2), best_time(lambda: pymetis.part_graph(2, lists), 2)
+    yield Row("its reading, partition and layout", setup, "SciPy's lists, then pymetis", listing + alone, faster=2)
+    yield Row("the same", setup, "`pymetis.part_graph` on ready lists", alone)

@@ -17,6 +17,7 @@ from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import with_arrays
 
 NIL = -1
+BESIDE_NIL = 0.3  # the usual compatibility of any match with NIL
 
 
 def _with_nil(graph: Graph, initial: ArrayLike, compatibility: ArrayLike, nil: float, beside_nil: float) -> Problem:
@@ -58,7 +59,7 @@ def match_graph(
     *,
     candidates: ArrayLike | None = None,
     nil: float = 0.1,
-    nil_compatibility: float = 0.3,
+    nil_compatibility: float = BESIDE_NIL,
     unique: bool = False,
     priority: ArrayLike | None = None,
     **options: Any,

@@ -12,19 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import world_in
-from relaxmpi.apps.correspondence import match_graph
-from relaxmpi.apps.poses import Complex, Items, Reals, bent, find_pose, posed
+from relaxmpi.apps.correspondence import BESIDE_NIL, match_graph
+from relaxmpi.apps.nearest import Reals
+from relaxmpi.apps.poses import Complex, Items, bent, find_pose, posed
 from relaxmpi.formats.items import read_items
 from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph, Ids
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
+from relaxmpi.vector.native import native
 
 MAX_ITEMS = 20_000
 _CANDIDATES = 8  # model items for each scene item
 _ANCHORS, _RIVALS = 4, 3  # an item's neighbours: the nearest that are probably matched, and the very nearest
 _ALONG = 0.3  # how much a miss along a segment counts, since its ends are seldom found exactly
+_CLASH = 1e-3  # of two claims to one item; not 0, so that the energy stays finite while rivals remain
 _DOUBTFUL = (-3.0, 5.0)  # the evidence that unrelated sets of a few items reach
 
 
@@ -38,6 +41,13 @@ def _coordinates(given: Any, what: str) -> NDArray[np.float64]:
         raise InputError(f"{what} has {len(array)} items, but the limit is {MAX_ITEMS}")
     value_range(array, (-1e100, 1e100), what)
     return np.array(array.reshape(len(array), -1), np.float64, order="C")
+
+
+def _has_few(rows: NDArray[np.float64]) -> bool:
+    """Whether the distinct rows hold under six numbers."""
+    for _ in range(5 // rows.shape[1]):
+        rows = rows[(rows != rows[:1]).any(axis=1)]
+    return not len(rows)
 
 
 def _centered(rows: NDArray[np.float64]) -> tuple[Items, complex, float]:
@@ -66,23 +76,36 @@ class _Terms:
 
 
 def _nearest_anchors(scene: Items, anchors: Ids) -> Ids:
-    plain = Items(scene.middles, 0 * scene.arms)
+    plain = scene.places
     return np.asarray(anchors[Items(plain.middles[anchors], plain.arms[anchors]).closest(plain, _ANCHORS + 1)[1]])
 
 
 def _links(heard: Ids) -> Ids:
-    pairs = np.column_stack([np.arange(len(heard)).repeat(heard.shape[1]), heard.reshape(-1)])
-    return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
+    own = np.arange(len(heard))[:, None]
+    keys = np.sort((np.minimum(own, heard) * len(heard) + np.maximum(own, heard))[own != heard])
+    return np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(heard)))
+
+
+@native
+def _agreement(edges: Ids, slack: Reals, x: Reals, y: Reals, turns: Reals, claims: Ids, tables: NDArray[Any]) -> None:
+    """Shifts and turns are in tolerances. At a distance of one, two matches suit each other as well as NIL suits any."""
+    for edge in range(len(edges)):
+        first, second, scale = edges[edge, 0], edges[edge, 1], 1 / slack[edge] ** 2
+        for a in range(x.shape[1]):
+            for b in range(x.shape[1]):
+                apart = ((x[first, a] - x[second, b]) ** 2 + (y[first, a] - y[second, b]) ** 2) * scale
+                fit = 1 / (1 + (apart + turns[first, a] ** 2 + turns[second, b] ** 2) * (1 / BESIDE_NIL - 1))
+                tables[edge, a, b] = _CLASH if claims[first, a] == claims[second, b] else fit
 
 
 def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -> _Terms:
     """Two matches agree if they miss the pose in the same way, so a shape may bend."""
     _, candidates, arms = placed.closest(scene, _CANDIDATES)
     shifts, turns = scene.middles[:, None] - placed.middles[candidates], scene.arms[:, None] - arms
-    direction = np.exp(1j * np.angle(arms))
+    direction = arms / np.maximum(np.abs(arms), 1e-300)
 
     def discounted(misses: Complex) -> Complex:
-        return np.asarray(misses - (1 - _ALONG) * (misses / direction).real * direction * (arms != 0))
+        return np.asarray(misses - (1 - _ALONG) * (misses * direction.conj()).real * direction)
 
     shifts, turns = discounted(shifts), np.abs(discounted(turns))
     misses, room = np.hypot(np.abs(shifts), turns), np.sqrt(placed.room[candidates])
@@ -95,20 +118,18 @@ def _terms(placed: Items, scene: Items, tolerance: float | None, unique: bool) -
     first, second = edges.T
     spacing = float(np.median(room[anchors, 0]))
     slack = (np.abs(scene.middles[first] - scene.middles[second]) / spacing + 1) / 3  # far items bend apart more
-    apart = np.abs(shifts[first][:, :, None] - shifts[second][:, None, :]) / slack[:, None, None]
     if tolerance is None:
-        usual = apart[mutual[first] & mutual[second], 0, 0]
+        usual = (np.abs(shifts[first, 0] - shifts[second, 0]) / slack)[mutual[first] & mutual[second]]
         usual = np.hypot(np.quantile(usual, 0.4) if usual.size else 0.0, np.quantile(turns[anchors, 0], 0.4))
         # A pose fitted to few items hides their noise.
         tolerance = max(5 * float(usual), spacing * min(max(4 / len(anchors), 0.1), 0.5))
     reach = max(3 * tolerance, 6 * float(np.median(misses[anchors, 0])))  # from the pose itself
     initial = np.where(misses < reach, np.exp(-np.square(3 * np.minimum(misses / reach, 1))), 0)
-    apart = np.square(apart) + np.square(turns[first])[:, :, None] + np.square(turns[second])[:, None, :]
-    compatibility = 1 / (1 + apart / tolerance**2 * 7 / 3)  # that of NIL, 0.3, at the tolerance
-    if unique:  # not 0, so that the energy stays finite while rivals remain
-        compatibility[candidates[first][:, :, None] == candidates[second][:, None, :]] = 1e-3
+    compatibility = np.empty((len(edges), *[candidates.shape[1]] * 2), np.float32)
+    claims = candidates if unique else np.arange(candidates.size).reshape(candidates.shape)
+    _agreement(edges, slack, shifts.real / tolerance, shifts.imag / tolerance, turns / tolerance, claims, compatibility)
     priority = -np.hypot(np.abs(shifts - bend[:, None]), turns)
-    return _Terms(edges, candidates, initial, priority, compatibility.astype(np.float32), tolerance)
+    return _Terms(edges, candidates, initial, priority, compatibility, tolerance)
 
 
 def _prepared(
@@ -141,7 +162,7 @@ class Matching:
             kinds = ["points" if rows.shape[1] == 2 else "segments" for rows in (model, scene)]
             if kinds[0] != kinds[1]:
                 raise InputError(f"the model holds {kinds[0]}, but the scene holds {kinds[1]}")
-            if np.unique(model, axis=0).size < 6:
+            if _has_few(model):
                 raise InputError("a model needs 3 different points or 2 segments: fewer would fit anywhere")
             if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
                 raise InputError(f"tolerance must be a number above 0, not {tolerance!r}")

@@ -2,7 +2,7 @@
 
 Each pair of items near each other in one set, laid on a pair in the other, proposes a pose. The proposals that also
 explain the items around them are grown outward and refitted. A pose is scored by how unlikely its near misses are
-by chance, so no distance needs a unit.
+by chance, so no distance needs a unit. A glance at a few pairs comes first, and often leaves no doubt.
 """
 
 from __future__ import annotations
@@ -10,23 +10,51 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.apps.nearest import Reals, Tree
 from relaxmpi.model.graph import Ids
+from relaxmpi.vector.keyed import keyed_uniform
 from relaxmpi.vector.native import native
 
 Complex = NDArray[np.complex128]
-Reals = NDArray[np.float64]
-_CHECKED, _SEARCHED = 12, 40  # neighbours of a proposal's first item, in the smaller set and in the larger
-_PROPOSALS, _GROWN = 3_000_000, 128  # about how many poses are tried, and how many of them are grown
+Singles = NDArray[np.float32]
+
+
+class _Effort(NamedTuple):
+    bases: int  # the most items of the smaller set around which poses are built
+    partners: tuple[int, ...]  # which of a base's neighbours make pairs with it
+    checked: int  # neighbours of a base, which test a pose
+    searched: int  # neighbours of an item of the larger set
+    grown: int  # poses
+
+
+_GLANCE, _THOROUGH = _Effort(8, (2,), 8, 12, 16), _Effort(40, (2, 5, 9), 12, 40, 128)
+_PROPOSALS, _FEWEST_BASES = 3_000_000, 12  # about how many poses are tried, unless that leaves too few bases
+_FEWEST_GROWN, _GROWN_ITEMS = 8, 8192  # poses that are grown to the end; and before that, their items in all
+_NEAR = 12  # the neighbours that make an item's surroundings
+_ROOMMATES = 6  # the neighbours that measure an item's room
+_BEYOND_DOUBT, _PER_ITEM = 20.0, 1.0  # the log odds that a glance must reach: in all, and for each item
+_LEAP = 5  # the factor by which a glance's part grows
+_RIVAL = 2 / 3  # of the best score
+_DRIFT = 0.1  # the error of a pose that one item's surroundings gave, as a share of the distance from there
+_ASKEW = 0.6  # the tangent of the angle by which a proposal may miss a segment's direction
+_LOOSE, _TIGHT = 0.2, 0.02  # the two sharpnesses that score a proposal
+_FALLOFF = 0.3  # the chance of a miss at which a match has half its say in a refit
+_SHEAR_BRAKE = 0.5  # in items: holds the shear back where few show it
+_PLANE_REACH, _PLANE_BRAKE = (
+    8,
+    0.5,
+)  # of a warp's plane: the rooms within which a match counts, and a ridge on its slope
 _SHARPNESS = (0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-5)  # typical chances of a true match's miss
 _MISSING = 0.3  # the share of items that is expected to have no partner
 _SURE = 0.12  # the chance of a miss so small
 _CONVINCING = 60  # items
 _SURE_SHARES = (0.45, 0.3)  # of neighbours that must be as close; lowered each time that growth stalls
+_GROWTH = 1.005  # of the sure matches in one step, or it has stalled
 _FEWEST_BENT = 100  # in a smaller set, a warp seldom moves an item past its candidates
 _SHEAR = 0.15  # expected, beside the scale
 
@@ -46,38 +74,41 @@ class Items:
         """Their distance is the root mean square distance between ends."""
         return np.stack([self.middles, self.arms], axis=-1).view(np.float64)
 
+    @cached_property
+    def places(self) -> Items:
+        """The middles alone."""
+        return Items(self.middles, 0 * self.arms) if self.arms.any() else self
+
     def nearest(self, count: int) -> Ids:
         """The `count` nearest other items of each, by their middles."""
-        return self._neighbors[1][:, :count]
+        return self._neighbors[1][:, :count] if count <= _NEAR else self._around(count)[1]
+
+    def _around(self, count: int) -> tuple[Reals, Ids]:
+        squares, ids = self.places._tree.query(self.places.features, count + 1)
+        own = ids == np.arange(len(self))[:, None]
+        own[~own.any(axis=1), -1] = True  # among many equal points, its own may not be listed
+        return squares[~own].reshape(len(ids), -1), ids[~own].reshape(len(ids), -1)
 
     @cached_property
     def _neighbors(self) -> tuple[Reals, Ids]:
-        from scipy.spatial import KDTree
-
-        places = self.features[:, :2]
-        distances, ids = KDTree(places).query(places, range(1, min(len(self), _SEARCHED + 1) + 1))
-        own = ids == np.arange(len(self))[:, None]
-        own[~own.any(axis=1), -1] = True  # among many equal points, its own may not be listed
-        return distances[~own].reshape(len(self), -1), ids[~own].reshape(len(self), -1)
+        return self._around(_NEAR)
 
     @cached_property
     def room(self) -> Reals:
         """The square of the radius of the area that each item has to itself."""
-        rank = min(6, len(self) - 1)
-        return np.asarray(np.maximum(self._neighbors[0][:, rank - 1] ** 2 / rank, 1e-12))
+        rank = min(_ROOMMATES, len(self) - 1)
+        return np.asarray(np.maximum(self._neighbors[0][:, rank - 1] / rank, 1e-12))
 
     @cached_property
-    def _tree(self) -> Any:
-        from scipy.spatial import KDTree
-
+    def _tree(self) -> Tree:
         turned = [Items(self.middles, -self.arms).features] if self.arms.any() else []
-        return KDTree(np.concatenate([self.features, *turned]))
+        return Tree(np.concatenate([self.features, *turned]))
 
     def closest(self, others: Items, count: int = 1) -> tuple[Any, Any, Any]:
         """For each of the others, `count` of these: the squared distance, the index, and the arm, either way round."""
-        distances, ids = self._tree.query(others.features, range(1, min(count, self._tree.n) + 1))
+        squares, ids = self._tree.query(others.features, count)
         turned, ids = np.divmod(ids, len(self))
-        return distances**2, ids, self.arms[ids] * (1 - 2 * turned)
+        return squares, ids, self.arms[ids] * (1 - 2 * turned)
 
 
 def posed(poses: Complex, items: Items) -> Items:
@@ -86,65 +117,96 @@ def posed(poses: Complex, items: Items) -> Items:
     return Items(a * items.middles + b * items.middles.conj() + t, a * items.arms + b * items.arms.conj())
 
 
-@native
-def _propose(
-    small: Reals, large: Reals, near_small: Ids, near_large: Ids, pairs: Ids, scores: Reals, partners: Ids
-) -> None:
-    """Rows are x, y, the arm and the room. For a pair (a, b) and an item i, the best j on which to lay b."""
-    for pair in range(len(pairs)):
-        a, b = pairs[pair, 0], pairs[pair, 1]
-        origin, arm = complex(small[a, 0], small[a, 1]), complex(small[a, 2], small[a, 3])
-        dx, dy = small[b, 0] - small[a, 0], small[b, 1] - small[a, 1]
-        inverse = complex(dx / (dx * dx + dy * dy), -dy / (dx * dx + dy * dy))  # a complex division could raise
-        for i in range(len(large)):
-            target = complex(large[i, 0], large[i, 1])
-            for j in near_large[i]:
-                z = (complex(large[j, 0], large[j, 1]) - target) * inverse
-                turn = z * arm * complex(large[i, 2], -large[i, 3])
-                if z == 0 or abs(turn.imag) > 0.6 * abs(turn.real):
-                    continue
-                loose, tight, area = 1.0, 1.0, z.real**2 + z.imag**2
-                for c in near_small[a]:
-                    if c == b:
-                        continue
-                    at = target + z * (complex(small[c, 0], small[c, 1]) - origin)
-                    reach = z * complex(small[c, 2], small[c, 3])
-                    miss = 1e300
-                    for k in near_large[i]:
-                        apart = (large[k, 0] - at.real) ** 2 + (large[k, 1] - at.imag) ** 2
-                        if apart < miss and k != j:
-                            along = abs(large[k, 2] * reach.real + large[k, 3] * reach.imag)
-                            arms = large[k, 2] ** 2 + large[k, 3] ** 2 + reach.real**2 + reach.imag**2 - 2 * along
-                            miss = min(miss, apart + arms)
-                    chance = miss / min(large[i, 4], area * small[c, 4])
-                    # `_odds` at a sharpness of 0.2, and of 0.02.
-                    loose *= _MISSING + (1 - _MISSING) * 0.24 / (chance + 0.2) ** 2
-                    tight *= _MISSING + (1 - _MISSING) * 0.0204 / (chance + 0.02) ** 2
-                    if loose + tight < 0.1:
-                        break
-                if loose + tight > scores[pair, i]:
-                    scores[pair, i], partners[pair, i] = loose + tight, j
-
-
-def _proposals(small: Items, large: Items) -> tuple[Complex, Ids]:
-    """The best poses, and the item of the smaller set that each was built around."""
-    near, searched = np.ascontiguousarray(small.nearest(_CHECKED)), np.ascontiguousarray(large.nearest(_SEARCHED))
-    ranks = np.arange(near.shape[1]) if near.shape[1] < _CHECKED else np.array([2, 5, 9])
-    bases = np.random.default_rng(0).permutation(len(small))[: max(12, _PROPOSALS // (3 * searched.size))][:40]
-    pairs = np.column_stack([bases.repeat(len(ranks)), near[bases][:, ranks].reshape(-1)])
-    pairs = pairs[small.middles[pairs[:, 0]] != small.middles[pairs[:, 1]]]
-    scores, partners = np.zeros((len(pairs), len(large))), np.zeros((len(pairs), len(large)), np.int64)
-    rows = (np.column_stack([items.features, items.room]) for items in (small, large))
-    _propose(*rows, near, searched, pairs, scores, partners)
-    best = np.argsort(-scores, axis=None, kind="stable")[: min(_GROWN, np.count_nonzero(scores))]
-    (a, b), i, j = pairs[best // len(large)].T, best % len(large), partners.flat[best]
-    z = (large.middles[j] - large.middles[i]) / (small.middles[b] - small.middles[a])
-    return np.column_stack([z, 0 * z, large.middles[i] - z * small.middles[a]]), a
-
-
 def _odds(chances: Reals, sharpness: Any) -> Reals:
     """How much likelier a miss is for a true match than by chance, under which `chances` are even in 0 to 1."""
     return np.asarray((1 - _MISSING) * sharpness * (1 + sharpness) / (chances + sharpness) ** 2)
+
+
+@native
+def _misses(large: Reals, i: int, j: int, others: Ids, probes: Singles, segments: int, work: Singles) -> None:
+    """With pairs laid from item i to item j, `work[4]` gets each probe's squared distance to the nearest other."""
+    dx, dy = np.float32(large[j, 0] - large[i, 0]), np.float32(large[j, 1] - large[i, 1])
+    for row in range(0, 4 if segments else 2, 2):
+        for t in range(probes.shape[1]):
+            x, y = probes[row, t], probes[row + 1, t]
+            work[row, t], work[row + 1, t], work[4, t] = dx * x - dy * y, dx * y + dy * x, np.inf
+    for k in others:
+        x, y = np.float32(large[k, 0] - large[i, 0]), np.float32(large[k, 1] - large[i, 1])
+        u, v = np.float32(large[k, 2]), np.float32(large[k, 3])
+        for t in range(probes.shape[1] if k != j else 0):
+            miss = (work[0, t] - x) ** 2 + (work[1, t] - y) ** 2
+            if segments:
+                p, q = work[2, t], work[3, t]
+                miss += min((p - u) ** 2 + (q - v) ** 2, (p + u) ** 2 + (q + v) ** 2)
+            work[4, t] = min(work[4, t], miss)
+
+
+@native
+def _propose(
+    large: Reals,
+    near: Ids,
+    probes: Singles,
+    arms: Complex,
+    segments: int,
+    work: Singles,
+    scores: Singles,
+    partners: Ids,
+) -> None:
+    """For each item i and each pair (a, b), the best j on which to lay b. Rows of `large` are x, y, arm and room.
+
+    Probes are the neighbours of a, and like its `arms` are in units of b - a. Their rows are those of `large`; their
+    columns run over the pairs fastest, so that one instruction tests many poses.
+    """
+    pairs, missing = len(arms), np.float32(_MISSING)
+    loose, tight = np.float32(_LOOSE), np.float32(_TIGHT)
+    loose_gain, tight_gain = (
+        np.float32((1 - missing) * loose * (1 + loose)),
+        np.float32((1 - missing) * tight * (1 + tight)),
+    )
+    for i in range(len(large)):
+        for j in near[i]:
+            span = complex(large[j, 0] - large[i, 0], large[j, 1] - large[i, 1])
+            area, room = np.float32(span.real**2 + span.imag**2), np.float32(large[i, 4])
+            _misses(large, i, j, near[i], probes, segments, work)
+            for t in range(probes.shape[1]):
+                chance = work[4, t] / min(room, area * probes[4, t])
+                work[0, t] = missing + loose_gain / (chance + loose) ** 2
+                work[1, t] = missing + tight_gain / (chance + tight) ** 2
+            for pair in range(pairs if area else 0):
+                one = other = np.float32(1)
+                for t in range(pair, probes.shape[1], pairs):
+                    one, other = one * work[0, np.uint64(t)], other * work[1, np.uint64(t)]
+                if one + other > scores[i, pair]:
+                    turn = span * arms[pair] * complex(large[i, 2], -large[i, 3])
+                    if abs(turn.imag) <= _ASKEW * abs(turn.real):
+                        scores[i, pair], partners[i, pair] = one + other, j
+
+
+def _proposals(small: Items, large: Items, effort: _Effort) -> tuple[Complex, Ids]:
+    """The best poses and the identity, and for each the smaller set's items, from the one that it was built around."""
+    near, searched = (
+        np.ascontiguousarray(ids) for ids in (small.nearest(effort.checked), large.nearest(effort.searched))
+    )
+    ranks = np.arange(near.shape[1]) if near.shape[1] < effort.checked else np.array(effort.partners)
+    affordable = max(_FEWEST_BASES, _PROPOSALS // (len(effort.partners) * searched.size))
+    bases = np.argsort(keyed_uniform(np.arange(len(small))))[: min(affordable, effort.bases)]
+    a, rank = bases.repeat(len(ranks)), np.tile(ranks, len(bases))
+    a, rank = (each[small.middles[a] != small.middles[near[a, rank]]] for each in (a, rank))
+    b, places = near[a, rank], np.arange(near.shape[1] - 1)[:, None]
+    checked, units = near[a, places + (places >= rank)], small.middles[b] - small.middles[a]
+    probes = Items((small.middles[checked] - small.middles[a]) / units, small.arms[checked] / units).features
+    rows = np.dstack([probes, small.room[checked] / np.abs(units) ** 2]).reshape(-1, 5).T.clip(-1e15, 1e15)
+    scores, partners = np.zeros((len(large), len(a)), np.float32), np.zeros((len(large), len(a)), np.int64)
+    columns, work = rows.astype(np.float32, order="C"), np.empty(rows.shape, np.float32)
+    items, segments = np.column_stack([large.features, large.room]), int(small.arms.any() or large.arms.any())
+    _propose(items, searched, columns, small.arms[a] / units, segments, work, scores, partners)
+    best = np.argsort(-scores, axis=None, kind="stable")[: min(effort.grown, np.count_nonzero(scores))]
+    (i, pair), j = np.unravel_index(best, scores.shape), partners.flat[best]
+    a, b = a[pair], b[pair]
+    z = (large.middles[j] - large.middles[i]) / (small.middles[b] - small.middles[a])
+    poses = np.vstack([np.column_stack([z, 0 * z, large.middles[i] - z * small.middles[a]]), [1, 0, 0]])
+    centres, rows = np.unique(np.append(a, 0), return_inverse=True)
+    return poses, np.argsort(np.abs(small.middles - small.middles[centres, None]), axis=1, kind="stable")[rows]
 
 
 def _refitted(poses: Complex, part: Items, room: Reals, large: Items) -> tuple[Complex, Reals]:
@@ -162,8 +224,8 @@ def _refitted(poses: Complex, part: Items, room: Reals, large: Items) -> tuple[C
     gains = np.log(_MISSING + _odds(chances, np.reshape(_SHARPNESS, (-1, 1, 1))))
     # Two points or one segment fit any pose, so the best of them neither count nor choose the sharpness.
     gains = np.sort(gains, axis=-1)[..., : -1 if part.arms.any() else -2].sum(axis=-1)
-    odds = _odds(chances, np.take(_SHARPNESS, gains.argmax(axis=0)).clip(0.02)[:, None])
-    weights = odds / (odds + _MISSING) / (1 + chances / 0.3) + 1e-9
+    odds = _odds(chances, np.take(_SHARPNESS, gains.argmax(axis=0)).clip(_TIGHT)[:, None])
+    weights = odds / (odds + _MISSING) / (1 + chances / _FALLOFF) + 1e-9
     total = weights.sum(axis=1)
     centers = [(weights * z).sum(axis=1) / total for z in (part.middles, large.middles[ids])]
     z, w = part.middles - centers[0][:, None], large.middles[ids] - centers[1][:, None]
@@ -173,7 +235,7 @@ def _refitted(poses: Complex, part: Items, room: Reals, large: Items) -> tuple[C
 
     size, skew = moment(z, z.conj(), part.arms, part.arms.conj()).real + 1e-12, moment(z, z, part.arms, part.arms)
     direct, mirrored = moment(w, z.conj(), arms, part.arms.conj()), moment(w, z, arms, part.arms)
-    stiff = size * (1 + 0.5 / total)  # holds the shear back where few items show it
+    stiff = size * (1 + _SHEAR_BRAKE / total)
     a = (direct * stiff - mirrored * skew.conj()) / (size * stiff - np.abs(skew) ** 2)
     b = (mirrored - a * skew) / stiff
     shear = np.abs(poses[:, 1]) / np.maximum(np.abs(poses[:, 0]), 1e-12)
@@ -183,46 +245,95 @@ def _refitted(poses: Complex, part: Items, room: Reals, large: Items) -> tuple[C
     return np.column_stack([a, b, centers[1] - a * centers[0] - b * centers[0].conj()]), scores
 
 
+def _settled(poses: Complex, ids: Ids, small: Items, large: Items, refits: int) -> tuple[Complex, Complex, Reals]:
+    """On a row of items each: the refitted poses, and those of one refit less with their scores."""
+    part = Items(small.middles[ids], small.arms[ids])
+    for _ in range(refits):
+        before, (poses, scores) = poses, _refitted(poses, part, small.room[ids], large)
+    return poses, before, scores
+
+
+def _disagree(poses: Complex, small: Items, bases: Ids) -> bool:
+    """Whether any pose puts another's base elsewhere than that one does, by more than a short pose errs so far out."""
+    around = Items(small.middles[bases], small.arms[bases])
+    places, scales = posed(poses, around).middles, poses[:, :1]
+    slack = np.sqrt(small.room[bases]) + _DRIFT * np.abs(around.middles - around.middles[:, None])
+    turned = np.abs(scales - scales.T) > 2 * _DRIFT * np.abs(scales)
+    return bool((turned | (np.abs(places - places.diagonal()) > np.abs(scales) * slack)).any())
+
+
+def _glance(small: Items, large: Items) -> tuple[Complex, float] | None:
+    """A pose that has no rival where it starts, as in a regular pattern it would, and then fits the whole set well."""
+    (poses, order), count = _proposals(small, large, _GLANCE), _NEAR + 1
+    poses, _, scores = _settled(poses, order[:, :count], small, large, 2)
+    best, good = int(scores.argmax()), scores >= _RIVAL * scores.max()
+    if _disagree(poses[good], small, order[good, 0]):
+        return None
+    poses, score = poses[best, None], float(scores[best])
+    while count < len(small) and score >= _PER_ITEM * count:
+        count = min(_LEAP * count, len(small))
+        poses, _, (score,) = _settled(
+            poses, order[best, None, :count], small, large, 2 if count < _CONVINCING**2 else 1
+        )
+    return (poses[0], score) if score >= _PER_ITEM * count + _BEYOND_DOUBT else None
+
+
 def _search(small: Items, large: Items) -> tuple[Complex, float]:
-    poses, bases = _proposals(small, large)
-    poses, bases = np.vstack([poses, [1, 0, 0]]), np.append(bases, 0)
-    order = np.argsort(np.abs(small.middles - small.middles[bases][:, None]), axis=1, kind="stable")
-    count, best = _CHECKED + 1, (poses[-1], -math.inf)
+    poses, order = _proposals(small, large, _THOROUGH)
+    count, best = _NEAR + 1, (poses[-1], -math.inf)
     while True:
-        ids = order[:, :count]
-        part = Items(small.middles[ids], small.arms[ids])
-        for _ in range(3 if count < len(small) else 8):
-            before, (poses, scores) = poses, _refitted(poses, part, small.room[ids], large)
+        poses, scored, scores = _settled(poses, order[:, :count], small, large, 3 if count < len(small) else 8)
         # Under a warp, one pose fits only a part. A part of few items may fit by chance.
         if count >= min(len(small), _CONVINCING) and scores.max() > best[1]:
-            best = before[scores.argmax()], float(scores.max())
+            best = scored[scores.argmax()], float(scores.max())
         if count >= len(small):
             return best
-        kept = np.argsort(-scores, kind="stable")[: max(8, _GROWN * 64 // count)]
+        kept = np.argsort(-scores, kind="stable")[: max(_FEWEST_GROWN, _GROWN_ITEMS // count)]
         poses, order, count = poses[kept], order[kept], count * 3 // 2
+
+
+@native
+def _by_planes(places: Complex, room: Reals, known: Complex, shifts: Complex, guides: Ids, moved: Complex) -> None:
+    """Moves each place as a plane through the `shifts` at its guides among the `known` places says."""
+    for item in range(len(places)):
+        total = x = y = xy = 0.0
+        xx = yy = _PLANE_BRAKE
+        level = by_x = by_y = 0j
+        for guide in guides[item]:
+            step = (known[guide] - places[item]) * room[item] ** -0.5
+            weight = 1 / (1 + (step.real**2 + step.imag**2) / _PLANE_REACH)
+            u, v = weight * step.real, weight * step.imag
+            total, x, y = total + weight, x + u, y + v
+            xx, xy, yy = xx + u * step.real, xy + u * step.imag, yy + v * step.imag
+            level, by_x, by_y = level + weight * shifts[guide], by_x + u * shifts[guide], by_y + v * shifts[guide]
+        first, second, third = xx * yy - xy * xy, xy * y - x * yy, x * xy - xx * y  # cofactors, for Cramer's rule
+        scale = 1 / (total * first + x * second + y * third)
+        moved[item] = places[item] + (level * first + by_x * second + by_y * third) * scale
 
 
 def bent(placed: Items, scene: Items) -> Items:
     """Follows a warp outward from where the pose fits, by a plane through the misses of the nearest sure matches."""
-    from scipy.spatial import KDTree
-
-    near, moved, places, count = placed.nearest(_CHECKED), placed, placed.features[:, :2], 0
-    shares = list(_SURE_SHARES) if len(placed) > _FEWEST_BENT else []
-    while shares:
-        misses, ids, _ = scene.closest(moved)
-        close = misses[:, 0] < _SURE * np.minimum(placed.room, scene.room[ids[:, 0]])
-        sure = np.flatnonzero(close & (close[near].mean(axis=1) > shares[0]))
-        if len(sure) <= max(1.005 * count, _CHECKED):
-            del shares[0]
-            continue
-        count, guides = len(sure), KDTree(places[sure]).query(places, _CHECKED)[1]
-        shifts = (scene.middles[ids[sure, 0]] - placed.middles[sure])[guides]
-        steps = (places[sure][guides] - places[:, None]) / np.sqrt(placed.room)[:, None, None]
-        terms = np.concatenate([np.ones((*guides.shape, 1)), steps], axis=-1)
-        weighted = terms / (1 + np.square(steps).sum(axis=-1, keepdims=True) / 8)
-        normal = np.einsum("nki,nkj->nij", weighted, terms) + np.diag([0, 0.5, 0.5])
-        plane = np.linalg.solve(normal, np.einsum("nki,nk->ni", weighted, shifts)[..., None])
-        moved = Items(placed.middles + plane[:, 0, 0], placed.arms)
+    if len(placed) <= _FEWEST_BENT:
+        return placed
+    near, moved, count = placed.nearest(_NEAR), placed, 0
+    misses, ids, _ = scene.closest(moved)
+    for share in _SURE_SHARES:
+        while True:
+            close = misses[:, 0] < _SURE * np.minimum(placed.room, scene.room[ids[:, 0]])
+            sure = np.flatnonzero(close & (close[near].mean(axis=1) > share))
+            if len(sure) <= max(_GROWTH * count, _NEAR):
+                break
+            count, known = len(sure), Items(placed.middles[sure], 0 * placed.arms[sure])
+            shifts, moved = scene.middles[ids[sure, 0]] - known.middles, Items(placed.middles.copy(), placed.arms)
+            _by_planes(
+                placed.middles,
+                placed.room,
+                known.middles,
+                shifts,
+                known.closest(placed.places, _NEAR)[1],
+                moved.middles,
+            )
+            misses, ids, _ = scene.closest(moved)
     return moved
 
 
@@ -230,9 +341,10 @@ def find_pose(model: Items, scene: Items) -> tuple[Complex, float]:
     """The pose of the model in the scene, and its log odds beyond what so wide a search finds by chance."""
     swapped = len(scene) < len(model)
     small, large = (scene, model) if swapped else (model, scene)
-    pose, score = _search(small, large)
+    glanced = _glance(small, large) if _PER_ITEM * len(small) > _BEYOND_DOUBT else None
+    pose, score = glanced or _search(small, large)
     if swapped:
         a, b, t = pose
         a, b = np.array([a.conjugate(), -b]) / (abs(a) ** 2 - abs(b) ** 2 or 1.0)
         pose = np.array([a, b, -a * t - b * t.conjugate()])
-    return pose, score - math.log(len(small) * len(large) * min(len(large) - 1, _SEARCHED))
+    return pose, score - math.log(len(small) * len(large) * min(len(large) - 1, _THOROUGH.searched))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import relaxmpi as rx
+from relaxmpi.apps.nearest import Tree
 from relaxmpi.formats.items import read_items
 
 from support import command, data
@@ -142,3 +143,18 @@ def test_command_on_two_ranks(tmp_path):
     run = command("match", tmp_path / "model.npy", tmp_path / "scene.csv", "--out", tmp_path / "run", "-n", 2)
     assert run.returncode == 0, run.stderr
     assert np.load(tmp_path / "run" / "labels.npy").tolist() == [-1, 5, 4, 3, 2, 1, 0]
+
+
+@pytest.mark.parametrize("count", [1, 17, 33, 1500])
+def test_tree_finds_the_nearest(count):
+    points, queries = np.random.default_rng(count).normal(size=(2, count, 4)).round(1) * [1, 5, 0.1, 0]
+    squares, found = Tree(points).query(queries, 9)
+    everything = np.square(queries[:, None] - points).sum(axis=2)
+    assert np.allclose(squares, np.sort(everything)[:, :9])
+    assert np.allclose(squares, np.take_along_axis(everything, found, 1))
+    assert np.diff(np.sort(found)).all()
+
+
+def test_a_regular_pattern_keeps_the_pose_that_turns_least():
+    grid = np.indices((7, 7)).reshape(2, -1).T.astype(float)
+    assert rx.apps.match(grid, moved(grid, 2 + 0.2j)).labels.tolist() == list(range(49))

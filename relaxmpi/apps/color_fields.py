@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.color_classes import class_costs, correlation_length, fit_classes
+from relaxmpi.apps.color_classes import ClassMoments, class_costs
 from relaxmpi.apps.colors import MAX_CLASSES, Planes
 from relaxmpi.apps.compound import (
     COMPOUND_MODELS,
@@ -124,10 +124,11 @@ class ColorField:
         """The classes' colours, and with `prior` also alpha and beta. Negative labels are unknown."""
         contrast = self.model == "contrast"
         means = np.zeros((len(classes), 3)) if before is None else before.means
-        means, covariances = fit_classes(self.planes, labels, means, self.noise, own_shapes=contrast)
+        moments = ClassMoments(self.planes, labels, len(classes))
+        means, covariances = moments.gaussians(means, self.noise, own_shapes=contrast)
         theta: Any = USUAL if before is None else (before.alpha, before.beta)
         if contrast:
-            length = correlation_length(self.planes, labels, means, covariances)
+            length = moments.correlation_length(means, covariances)
             theta = 0.0, _BETA_OF_WHITE_NOISE + _BETA_PER_PIXEL * (length - 1)
         elif prior:
             tables = bond_tables(means / np.sqrt(np.diag(covariances[0])), self.model)

@@ -19,14 +19,17 @@ from relaxmpi.vector.keyed import keyed_uniform
 Planes = NDArray[np.float32]  # (3, rows, columns), or one plane for grey
 MAX_CLASSES = 64
 _LARGEST = 1e12  # squares of larger values would overflow float32
-_BAND = 64  # rows converted at a time
+_BAND = 1 << 15  # pixels converted at a time
+
+
+def _ohta_planes(rgb: NDArray[Any]) -> list[NDArray[Any]]:
+    red, green, blue = np.moveaxis(rgb, -1, 0).astype(np.result_type(rgb.dtype, np.float32), order="C")
+    return [(red + green + blue) / 3, (red - blue) / 2, (2 * green - red - blue) / 4]
 
 
 def ohta(rgb: ArrayLike) -> NDArray[Any]:
     """(R + G + B) / 3, (R - B) / 2 and (2G - R - B) / 4 along the last axis, in the units given."""
-    array = real_array(rgb, "rgb")
-    red, green, blue = np.moveaxis(array, -1, 0).astype(np.result_type(array.dtype, np.float32))
-    return np.stack([(red + green + blue) / 3, (red - blue) / 2, (2 * green - red - blue) / 4], axis=-1)
+    return np.stack(_ohta_planes(real_array(rgb, "rgb")), axis=-1)
 
 
 def named_pixels(image: Any) -> tuple[NDArray[Any], str]:
@@ -40,22 +43,19 @@ def picture(image: Any) -> NDArray[Any]:
     """(rows, columns, 1 or 3) from a file or an array. Alpha is dropped, and equal channels count as grey."""
     array, name = named_pixels(image)
     value_range(array, (-_LARGEST, _LARGEST), name)
-    return array[..., :1] if all(np.array_equal(array[..., 0], other) for other in np.moveaxis(array, 2, 0)) else array
+    return (
+        array[..., :1] if all(np.array_equal(array[..., 0], other) for other in np.moveaxis(array, 2, 0)[1:]) else array
+    )
 
 
 def planes_of(pixels: NDArray[Any]) -> Planes:
     if pixels.shape[2] == 1:
         return np.ascontiguousarray(np.moveaxis(pixels, 2, 0), np.float32)
     planes = np.empty((3, *pixels.shape[:2]), np.float32)
-    for top in range(0, len(pixels), _BAND):
-        planes[:, top : top + _BAND] = np.moveaxis(ohta(pixels[top : top + _BAND]), 2, 0)
+    step = _BAND // pixels.shape[1] + 1
+    for top in range(0, len(pixels), step):
+        np.stack(_ohta_planes(pixels[top : top + step]), out=planes[:, top : top + step])
     return planes
-
-
-def blurred(plane: NDArray[Any], sigma: float) -> NDArray[Any]:
-    from scipy.ndimage import gaussian_filter
-
-    return np.asarray(gaussian_filter(plane, sigma, mode="nearest", truncate=3))
 
 
 def spread_sample(count: int, most: int) -> NDArray[np.int64]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from relaxmpi.apps.colors import Planes, blurred
+from relaxmpi.apps.blur import blurred
+from relaxmpi.apps.colors import Planes
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem
@@ -53,10 +54,10 @@ def bilevel_weights(planes: Planes) -> Weights:
 
 def _constraint_table(levels: Table, bond: Table, neighbors: int) -> Table:
     """By a pixel's neighbours' labels: the squared distance from their mean level to its own expected level."""
-    from scipy.special import softmax
-
     around = np.ix_(*[range(len(levels))] * neighbors)
-    chances = softmax(-sum(bond[labels] for labels in around), axis=-1)
+    costs = np.asarray(sum(bond[labels] for labels in around))
+    chances = np.exp(costs.min(axis=-1, keepdims=True) - costs)
+    chances /= chances.sum(axis=-1, keepdims=True)
     gaps = sum(levels[labels] for labels in around) / neighbors - np.einsum("...a,ak->...k", chances, levels)
     return np.asarray(np.square(gaps).sum(axis=-1))
 

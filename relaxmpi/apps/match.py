@@ -88,7 +88,7 @@ def _links(heard: Ids) -> Ids:
 
 @native
 def _agreement(edges: Ids, slack: Reals, x: Reals, y: Reals, turns: Reals, claims: Ids, tables: NDArray[Any]) -> None:
-    """Shifts and turns are in tolerances. At a distance of one, two matches suit each other as well as NIL suits any."""
+    """Shifts and turns are in tolerances. At a distance of one, matches suit each other as well as NIL suits any."""
     for edge in range(len(edges)):
         first, second, scale = edges[edge, 0], edges[edge, 1], 1 / slack[edge] ** 2
         for a in range(x.shape[1]):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.colors import blurred, planes_of
+from relaxmpi.apps.blur import blurred
+from relaxmpi.apps.colors import planes_of
 
 Box = tuple[slice, slice]
 TILE = 256

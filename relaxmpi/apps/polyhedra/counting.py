@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Mask, groups
+from relaxmpi.apps.patches import groups
+from relaxmpi.apps.polyhedra.drawing import Mask
 from relaxmpi.apps.polyhedra.junctions import Junctions
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids

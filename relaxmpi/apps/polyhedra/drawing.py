@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.apps.patches import groups
 from relaxmpi.formats.text import read_text
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids
-from relaxmpi.vector.native import native
 
 Points = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -34,31 +34,6 @@ def is_straight(a: Points, b: Points, degrees: float) -> Mask:
     """Whether two lines that leave one point run opposite ways, within so many degrees."""
     along = -(a * b).sum(-1)
     return np.asarray((along > 0) & (np.abs(cross(a, b)) <= np.tan(np.radians(degrees)) * along))
-
-
-@native
-def _join(first: Ids, second: Ids, parents: Ids) -> None:
-    """Union-find in which a parent is always the lower number, so that one last pass can number the roots."""
-    for link in range(len(first)):
-        a, b = first[link], second[link]
-        while parents[a] != parents[b]:
-            if parents[a] < parents[b]:
-                a, b = b, a
-            above = parents[a]
-            parents[a] = parents[b]
-            a = above
-    count = 0
-    for member in range(len(parents)):
-        is_root = parents[member] == member
-        parents[member] = count if is_root else parents[parents[member]]
-        count += is_root
-
-
-def groups(count: int, first: Ids, second: Ids) -> Ids:
-    """The connected component of each of `count` things, numbered in the order of their lowest members."""
-    numbers = np.arange(count)
-    _join(np.ascontiguousarray(first), np.ascontiguousarray(second), numbers)
-    return numbers
 
 
 def distances(points: Points, starts: Points, ends: Points) -> Points:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.drawing import Mask, Points, groups
+from relaxmpi.apps.patches import border_sums, cracks, groups, regions_of, sums_by
+from relaxmpi.apps.polyhedra.drawing import Mask, Points
 from relaxmpi.apps.polyhedra.levels import Grey, noise_of, strokes
 from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native
@@ -39,21 +40,10 @@ def _basins(gradient: Grey) -> Ids:
     return np.asarray(numbers[drain].reshape(gradient.shape))
 
 
-def _borders(first: Ids, second: Ids, count: int, *values: Any) -> tuple[Any, ...]:
-    """The distinct pairs, and the sums of `values` over each."""
-    apart = first != second
-    keys, which = np.unique((np.minimum(first, second) * count + np.maximum(first, second))[apart], return_inverse=True)
-    return keys // count, keys % count, *(np.bincount(which, own[apart], len(keys)) for own in values)
-
-
 def _cracks(regions: Ids, ink: Mask) -> tuple[Ids, Ids]:
-    """The flat positions of neighbouring pixels in different regions."""
-    places, found = np.arange(regions.size).reshape(regions.shape), []
-    for one, other in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
-        apart = (regions[one] != regions[other]) & ~(ink[one] | ink[other])
-        found.append([places[one][apart], places[other][apart]])
-    first, second = np.concatenate(found, axis=1)
-    return first, second
+    one, other = cracks(regions)
+    clear = ~(ink.take(one) | ink.take(other))
+    return one[clear], other[clear]
 
 
 def _terms(x: Any, y: Any) -> Points:
@@ -132,12 +122,12 @@ class _Picture:
         """Merges patches, the cheapest first, while that adds a squared error of less than `most` by border length."""
         moments = self._moments(patches, shaded)
         count, (first, second) = len(moments), patches.ravel()[np.array(_cracks(patches, self.ink))]
-        first, second, lengths = _borders(first, second, count, np.ones(len(first)))
+        first, second, lengths = border_sums(first, second, count, np.ones((len(first), 1)))
         region, limit = np.arange(count), min(most, 0.05)
         while len(first):
             areas, own = moments[:, 0, 0], _explained(moments)
             errors = own[first] + own[second] - _explained(moments[first] + moments[second])
-            costs, a, b = errors / lengths / self.noise**2, areas[first], areas[second]
+            costs, a, b = errors / lengths[:, 0] / self.noise**2, areas[first], areas[second]
             crumbs = (np.minimum(a, b) < _LEAST_AREA) | ((errors < _REGION_COST) & (most > 0))
             wanted = ((costs < limit) | (crumbs & (limit >= most))) & (a + b < largest)
             if not wanted.any() and limit >= most:
@@ -156,9 +146,8 @@ class _Picture:
             if stays.sum() < 0.1 * count:
                 limit = min(most, limit * 1.25)
             count, region = int(merged.max()) + 1, merged[region]
-            sums = [np.bincount(merged, column) for column in moments.reshape(len(merged), -1).T]
-            moments = np.array(sums, np.float64).T.reshape(count, *moments.shape[1:])
-            first, second, lengths = _borders(merged[first], merged[second], count, lengths)
+            moments = sums_by(merged, moments.reshape(len(merged), -1), count).reshape(count, *moments.shape[1:])
+            first, second, lengths = border_sums(merged[first], merged[second], count, lengths)
         return region[patches], _fitted(moments)
 
     def steps(self, regions: Ids) -> tuple[Ids, Ids, Points, Points]:
@@ -169,15 +158,13 @@ class _Picture:
         jumps = sum(
             flat.take(other + k * stride, 1, mode="clip") - flat.take(one - k * stride, 1, mode="clip") for k in (2, 3)
         )
-        signed = jumps * np.sign(second - first) / 2
-        first, second, lengths, *sums = _borders(first, second, int(regions.max()) + 1, np.ones(len(one)), *signed)
-        return first, second, lengths, np.linalg.norm(sums, axis=0) / lengths
+        rows = np.column_stack([np.ones(len(one)), np.transpose(jumps) / 2])
+        first, second, sums = border_sums(first, second, int(regions.max()) + 1, rows)
+        return first, second, sums[:, 0], np.linalg.norm(sums[:, 1:], axis=1) / sums[:, 0]
 
     def connected(self, regions: Ids) -> Ids:
         """Numbers from 0. No region reaches across ink."""
-        from skimage.measure import label
-
-        return np.asarray(label(np.where(self.ink, -1, regions + 1), connectivity=1) - 1)
+        return regions_of(np.where(self.ink, -1, regions))
 
     def faces(self, gradient: Grey) -> Ids:
         patches = self.connected(_basins(gradient)) if self.ink.any() else _basins(gradient)

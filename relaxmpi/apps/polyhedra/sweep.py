@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.drawing import Drawing, Points, groups
+from relaxmpi.apps.patches import groups
+from relaxmpi.apps.polyhedra.drawing import Drawing, Points
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids
 from relaxmpi.vector.native import native

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,18 @@ def seed_in(options: Mapping[str, Any]) -> int:
     return Options(seed=options.get("seed", 0)).seed
 
 
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()  # finds NumPy's, which takes milliseconds
+
+
+def one_thread() -> Any:
+    """A context in which the bits of NumPy's products do not depend on the cores."""
+    return _thread_pools().limit(limits=1)
+
+
 def with_own_labels(result: Result, rows: NDArray[Any]) -> Result:
     """The same result with other values in this rank's piece of the labels, in the order of that piece."""
     piece = replace(result.pieces["labels"](), rows=rows)
@@ -34,6 +46,8 @@ def with_own_labels(result: Result, rows: NDArray[Any]) -> Result:
 
 def positions_in(classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int16]:
     """The place of each value among the classes, or -1."""
+    if values.dtype == np.uint8 and values.size > 256:
+        return positions_in(classes, np.arange(256, dtype=np.uint8))[values]
     order = np.argsort(classes)
     places = order.astype(np.int16)[np.searchsorted(classes[order][:-1], values)]
     return np.where(classes[places] == values, places, np.int16(-1))

@@ -83,7 +83,8 @@ def class_map(given: Any, shape: tuple[int, ...], what: str) -> NDArray[Any]:
 
 
 def classes_among(values: NDArray[Any], what: str) -> NDArray[Any]:
-    classes = np.unique(values)
+    flat = values.reshape(-1)
+    classes = np.unique(np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]]))  # maps have long runs
     if not 1 <= len(classes) <= MAX_CLASSES:
         hint = ": JPEG or soft brushes blend the values, so use PNG and hard edges" if len(classes) else ""
         raise InputError(f"{what} must hold 1 to {MAX_CLASSES} classes, not {len(classes)}{hint}")

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import with_own_labels, world_in
+from relaxmpi.apps.blur import blurred
 from relaxmpi.apps.colors import Planes, named_pixels
 from relaxmpi.apps.layers import Box, rows_of, sample_boxes, slabs
 from relaxmpi.model.checks import FINITE, value_range
@@ -27,16 +28,28 @@ _ROUNDS = 20  # the labeling is at its best about here, and then slowly decays
 _ANGLES = np.radians(45 * np.arange(8))  # of the gradient, with x to the right and y down
 _LUMINANCE = (0.2126, 0.7152, 0.0722)
 _REACH = 2  # of the search for the strongest response nearby
-_CHUNK = 1 << 16  # pixels converted at a time
+_CHUNK = 1 << 15  # pixels converted at a time
+_BLUR, _SHADING_REACH = 1.5, 7  # pixels, in the search for typical edges
+_CREST, _ABOVE_SHADING, _ABOVE_NOISE = (
+    0.9,
+    3,
+    0.75,
+)  # an edge reaches these multiples of the highest, the lowest, and noise
+_LUCK = 5  # crests lie partly where noise helps, which adds one part in so many of it to their height
+_SURE, _DOUBTFUL = 5, 2.2  # in noise deviations: a step that is always an edge, and one that never is
+_FAINTER = 3  # how many times weaker than the typical edge one may be
+_ALLOWANCE = 3  # noise deviations by which the strongest response nearby may be too high
+_NO_EDGE_FIT, _DEAD_END = 0.2, -0.5  # the compatibility of no edge with itself, and with an edge that runs into it
+_OPEN_MIND = 0.01  # the least initial probability of an edge, and of none
 _MEDIAN_SIZE = 0.6745  # of Gaussian noise, in deviations
 
 
 def _compatibility(offset: tuple[int, ...]) -> NDArray[np.float64]:
     """Edges that continue each other agree, opposed ones clash, and an edge does not like to run into nothing."""
     along = np.abs(np.sin(_ANGLES - math.atan2(*offset)))
-    table = np.full((9, 9), 0.2)
+    table = np.full((9, 9), _NO_EDGE_FIT)
     table[:8, :8] = np.cos(np.subtract.outer(_ANGLES, _ANGLES)) * np.outer(along, along)
-    table[:8, 8] = table[8, :8] = -0.5 * along**2
+    table[:8, 8] = table[8, :8] = _DEAD_END * along**2
     return table.round(12)
 
 
@@ -60,10 +73,12 @@ def _responses(padded: Planes) -> Planes:
     return np.asarray(np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs))
 
 
-def _highest_nearby(values: Planes) -> Planes:
-    """Smaller by `_REACH` on every side."""
-    for _ in range(2):
-        values = np.maximum.reduce([values[at : len(values) - 2 * _REACH + at] for at in range(2 * _REACH + 1)]).T
+def _highest_nearby(values: Planes, reach: int = _REACH) -> Planes:
+    """Smaller by `reach` on every side. Each pass all but doubles the stretch that a value stands for."""
+    covered = 1
+    while step := min(covered, 2 * reach + 1 - covered):
+        values = np.maximum(values[step:], values[:-step])
+        values, covered = np.maximum(values[:, step:], values[:, :-step]), covered + step
     return values
 
 
@@ -85,13 +100,11 @@ class _Picture:
         wanted = np.array([[axis.start - margin, axis.stop + margin] for axis in box])
         held = wanted.clip(0, np.array(self.pixels.shape[:2])[:, None])
         planes = np.moveaxis(self.pixels[tuple(map(slice, *held.T))], 2, 0)
-        scaled = ((planes - np.float64(self.low)) / self.span).astype(np.float32, order="C")
+        scaled = (np.subtract(planes, np.float64(self.low), order="C") / self.span).astype(np.float32)
         return np.pad(scaled, [(0, 0), *abs(wanted - held)], "edge")
 
     def noise_and_contrast(self) -> tuple[float, float]:
         """The deviation of the noise, and the typical response across the edges that stand out of it."""
-        from scipy.ndimage import gaussian_filter, minimum_filter
-
         parts = [self.around(box, 1 + _REACH) for box in sample_boxes(self.pixels.shape[:2])]
         inner: Any = (..., *[slice(_REACH, -_REACH)] * 2)
         # Second differences both ways cancel straight edges and shading, and multiply white noise by 6.
@@ -100,22 +113,25 @@ class _Picture:
         noise = math.sqrt(np.square(np.median(sizes, axis=1), dtype=np.float64).mean()) / (6 * _MEDIAN_SIZE)
         heights, weights = [], []
         for part in parts:
-            blurred = _responses(gaussian_filter(_without_specks(part), (0, 1.5, 1.5), mode="nearest"))
-            best, size = np.abs(blurred).argmax(axis=0)[None], np.abs(blurred).max(axis=0)
-            shading = np.maximum(3 * minimum_filter(size[inner], 15), 0.75 * noise + 1e-6)
-            crest = size[inner] >= np.maximum(0.9 * _highest_nearby(size), shading)
-            heights.append(np.take_along_axis(_responses(part) * np.sign(blurred), best, 0)[0][inner][crest])
+            soft = _responses(blurred(_without_specks(part), _BLUR, truncate=4))
+            size = np.abs(soft).max(axis=0)
+            lowest = -_highest_nearby(np.pad(-size[inner], _SHADING_REACH, "edge"), _SHADING_REACH)
+            shading = np.maximum(_ABOVE_SHADING * lowest, _ABOVE_NOISE * noise + 1e-6)
+            crest = size[inner] >= np.maximum(_CREST * _highest_nearby(size), shading)
+            y, x = (axis + _REACH for axis in np.nonzero(crest))
+            best = np.abs(soft[:, y, x]).argmax(axis=0)
+            heights.append(_responses(part)[best, y, x] * np.sign(soft[best, y, x]))
             weights.append(np.square(size[inner][crest], dtype=np.float64))
         height, weight = np.concatenate(heights), np.concatenate(weights)
         if len(weight) < 4:
             return noise, 0.0
-        # Crests are partly where the noise happens to help, which adds to their height.
-        return noise, max(float((height * weight).sum() / weight.sum()) - noise / 5, 0.0)
+        return noise, max(float((height * weight).sum() / weight.sum()) - noise / _LUCK, 0.0)
 
     def faintest_edge(self) -> tuple[float, float]:
         """The least step that is surely an edge, and the noise."""
         noise, typical = self.noise_and_contrast()
-        least = max(min(typical, 5 * noise), typical / 3, 2.2 * noise) if typical else max(5 * noise, 0.1)
+        sure = _SURE * noise
+        least = max(min(typical, sure), typical / _FAINTER, _DOUBTFUL * noise) if typical else max(sure, 0.1)
         rounding = min(4 / self.span, 0.25) if self.pixels.dtype.kind in "iu" else 0.0  # shading moves in steps of 1
         return max(least, rounding), noise
 
@@ -129,7 +145,7 @@ def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, f
     picture = _Picture(pixels, low, high - low or 1.0)
     if contrast is None:
         least, noise = picture.faintest_edge()
-        allowance = 3 * noise
+        allowance = _ALLOWANCE * noise
     else:
         least, allowance = contrast / picture.span, math.inf
 
@@ -140,7 +156,9 @@ def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, f
             signed, sizes = around[:, _REACH:-_REACH, _REACH:-_REACH], np.abs(around).max(axis=0)
             # A strong edge is measured against itself, which keeps it as thin as a faint one.
             local = np.maximum(_highest_nearby(sizes) - np.float32(allowance), np.float32(least))
-            edge = np.clip(np.square(np.minimum(sizes[_REACH:-_REACH, _REACH:-_REACH] / local, 1)), 0.01, 0.99)
+            edge = np.clip(
+                np.square(np.minimum(sizes[_REACH:-_REACH, _REACH:-_REACH] / local, 1)), _OPEN_MIND, 1 - _OPEN_MIND
+            )
             squares = np.square(np.maximum(np.concatenate([signed, -signed]), 0)) + np.float32(1e-30)
             squares *= edge / sum(squares)
             np.stack([*squares, 1 - edge], axis=-1, out=rows[rows_of(slab, block)])

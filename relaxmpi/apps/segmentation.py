@@ -44,20 +44,30 @@ class _Stage(NamedTuple):
     rule: Rule | Plan
     rounds: int | None = None  # unless the user gives them
     last_rounds: int | None = None  # for the labeling that is returned
+    warm: bool = False  # each turn goes on from the messages of the one before
 
 
 _ANNEALING = (_Stage(gibbs(temperature=2, cooling=0.85), 20, 20), _Stage(icm, 50, 50))
 _MESSAGES = (_Stage(trws, 12, 60),)
+_WARM_MESSAGES = (_Stage(trws, 4, 20, warm=True),)
 _RAMP = (0.25, 0.45, 0.7, 1.0, 1.0)  # a full prior would wipe out a class before it has found its colour
 _UPDATES = 4  # the most refits of the other models
 _SETTLED = 0.01  # a change in alpha and beta below this ends the refits
 
 
-def _stages(rule: Any, model: str) -> tuple[_Stage, ...]:
+def _stages(rule: Any, model: str, learns: bool) -> tuple[_Stage, ...]:
     """A rule with parameters of its own runs as it is given."""
     chosen = find("auto" if rule is None else rule)
-    usual = {"auto": _MESSAGES if model == "contrast" else _ANNEALING, "anneal": _ANNEALING, "trws": _MESSAGES}
+    messages = _WARM_MESSAGES if learns and model == "contrast" else _MESSAGES
+    usual = {"auto": messages if model == "contrast" else _ANNEALING, "anneal": _ANNEALING, "trws": messages}
     return usual[chosen.name] if chosen.name in usual and chosen == find(chosen.name) else (_Stage(chosen),)
+
+
+def _as_start(result: Result) -> Result:
+    """Its fields, for a run that counts from round 0. Each is let go once that has read it."""
+    unread = dict(result.pieces)
+    pieces = {name: partial(lambda name: unread.pop(name)(), name) for name in unread}
+    return replace(result, pieces=pieces, rounds=0, history={}, details={}, problem=None)
 
 
 @dataclass
@@ -78,13 +88,13 @@ class _Estimation:
 
     def leading(self, options: Options) -> tuple[Rule | Plan, Options]:
         """One run that stands for all in a forecast."""
-        rule, each, last = self.stages[0]
+        rule, each, last, _ = self.stages[0]
         if options.max_rounds is not None:
             each = last = options.max_rounds
         rounds = None if each is None or last is None else self.most_updates * each + last
         return rule, replace(options, max_rounds=rounds)
 
-    def _label(self, problem: Problem, start: Array | None, last: bool, options: Options, world: World) -> Result:
+    def _label(self, problem: Problem, start: Any, last: bool, options: Options, world: World) -> Result:
         for stage in self.stages:
             check_fits(problem, stage.rule, options, world)
             usual = stage.last_rounds if last else stage.rounds
@@ -97,7 +107,7 @@ class _Estimation:
 
     def __call__(self, problem: Problem, options: Options, world: World) -> Result:
         field, fitted = self.field, self.first
-        labels: Any = self.start
+        start: Any = self.start
         turns: list[dict[str, float]] = []
         inner, contrast = replace(options, gather=True), field.model == "contrast"
         last = self.most_updates
@@ -105,11 +115,12 @@ class _Estimation:
             turn = len(turns)
             with world.together():
                 problem = field.problem(fitted, _RAMP[turn] if contrast and self.learns else 1)
-            result = self._label(problem, labels, turn == last, replace(inner, seed=options.seed ^ turn), world)
+            result = self._label(problem, start, turn == last, replace(inner, seed=options.seed ^ turn), world)
             labels = result.labels
             turns.append({"alpha": fitted.alpha, "beta": fitted.beta, "energy": result.energy, "rounds": result.rounds})
             if turn == last:
                 break
+            start = _as_start(result) if self.stages[0].warm else labels
             del result, problem  # their messages and costs outweigh the picture
             before, fitted = fitted, world.on_root(partial(field.fit, labels, fitted.classes, fitted, prior=True))
             if not contrast and max(abs(fitted.alpha - before.alpha), abs(fitted.beta - before.beta)) < _SETTLED:
@@ -183,8 +194,8 @@ def segment(
             if not isinstance(parameters, SegmentParameters):
                 parameters = SegmentParameters.load(parameters)
             model, lines = parameters.model, parameters.lines
-        model = model or "contrast"
-        lines, stages, seed = chosen_lines(model, lines), _stages(rule, model), seed_in(options)
+        model, learns = model or "contrast", classes is not None
+        lines, stages, seed = chosen_lines(model, lines), _stages(rule, model, learns), seed_in(options)
         field = ColorField(planes_of(picture(image)), model, lines, float(smoothness))
         truth = None if truth is None else class_map(truth, field.lattice.shape, "truth")
         if init is not None:
@@ -197,7 +208,6 @@ def segment(
     with world.together():
         problem = field.problem(first)
         check_fit(stages[0].rule, problem)
-    learns = classes is not None
     estimation = _Estimation(field, stages, first, start, learns, learns and model == "contrast" and not keep_shading)
     if (preview := options.pop("preview", None)) is not None:
         options["preview"] = lambda first, _, settings: preview(first, *estimation.leading(settings))
@@ -207,7 +217,7 @@ def segment(
     else:
         result = solve(problem, plan, **options)
     result.problem = field.problem(SegmentParameters.of(result.details["parameters"]))
-    result.details["classes_used"] = int(np.count_nonzero(np.bincount(result.state.reshape(-1))))
+    result.details["classes_used"] = sum(bool((result.state == k).any()) for k in range(len(first.classes)))
     if truth is not None:
         result.details["misclassification"] = misclassification(result.labels[truth >= 0], truth[truth >= 0])
     return result

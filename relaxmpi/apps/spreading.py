@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.affinity import learn_affinity, with_margins
-from relaxmpi.apps.answers import in_label_numbers, smallest_type, world_in
+from relaxmpi.apps.answers import in_label_numbers, one_thread, smallest_type, world_in
 from relaxmpi.apps.calibration import Planes, Softening, chance_right, fit_confidence, fit_softening, odds_of
 from relaxmpi.formats.listing import FileGraph
 from relaxmpi.model.checks import NON_NEGATIVE, real_array, value_range
@@ -152,9 +152,7 @@ class _Network:
         self.joint, self.paths = self.fitted(learn_affinity, ends, strengths, self.degrees, self.known)
 
     def fitted(self, function: Any, *arguments: Any) -> Any:
-        from threadpoolctl import threadpool_limits
-
-        with threadpool_limits(1):
+        with one_thread():
             return self.world.on_root(partial(function, *arguments))
 
     def chosen(self, names: tuple[str, ...]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.answers import in_label_numbers, positions_in, seed_in, with_own_labels, world_in
+from relaxmpi.apps.answers import in_label_numbers, one_thread, positions_in, seed_in, with_own_labels, world_in
 from relaxmpi.apps.colors import class_map, picture
 from relaxmpi.apps.texture_features import Box, tiles
 from relaxmpi.apps.texture_model import TextureModel, train_texture
@@ -42,7 +42,6 @@ def _overlap_within(box: Box, other: Box) -> tuple[slice, ...]:
 def texture_problem(image: Any, model: TextureModel, smoothness: float = 1.0) -> Problem:
     """Label k is `model.classes[k]`. Each rank classifies only its own block."""
     import xxhash
-    from threadpoolctl import threadpool_limits
 
     if not (isinstance(smoothness, Real) and 0.05 <= float(smoothness) <= 100):
         raise InputError(f"smoothness must be a number from 0.05 to 100, not {smoothness!r}")
@@ -50,7 +49,7 @@ def texture_problem(image: Any, model: TextureModel, smoothness: float = 1.0) ->
 
     def probabilities(block: Box) -> NDArray[np.float32]:
         rows = np.empty((*block_shape(block), len(model.classes)), np.float32)
-        with threadpool_limits(1):
+        with one_thread():
             for tile in tiles(pixels.shape, block):
                 softened = (model.probabilities(pixels, tile) + _DOUBT) ** temper
                 shares = np.moveaxis(softened / softened.sum(axis=0), 0, 2)

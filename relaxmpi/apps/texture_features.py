@@ -50,7 +50,8 @@ def features(pixels: NDArray[Any], tile: Box, contrast: float, colored: bool) ->
     """(features, rows, columns): a patch less its background, curvature in four directions at three scales, the
     background itself, and colour. `contrast` is the spread of brightness in the training pixels.
     """
-    around = pixels[np.ix_(*map(_mirrored, tile, pixels.shape))]
+    rows, columns = map(_mirrored, tile, pixels.shape)
+    around = pixels[rows, columns.min() : columns.max() + 1].take(columns - columns.min(), axis=1)
     grey, *chroma = planes_of(around) / np.float32(contrast * full_scale(pixels))
     background, offsets = _shifted(blurred(grey, _BACKGROUND), _HALO), range(-_PATCH, _PATCH + 1)
     found = [_shifted(grey, _HALO, down, along) - background for down in offsets for along in offsets]

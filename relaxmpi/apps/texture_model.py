@@ -1,8 +1,7 @@
-"""The classifier of textures: a mixture of Gaussians for each class. scikit-learn fits it, and arrays store it."""
+"""The classifier of textures: a mixture of Gaussians for each class, stored as arrays."""
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.apps.answers import one_thread
 from relaxmpi.apps.colors import MAX_CLASSES, class_map, classes_among, picture, spread_sample
+from relaxmpi.apps.kmeans import kmeans, nearest_centres
 from relaxmpi.apps.texture_features import COLOR_FEATURES, GREY_FEATURES, LEVEL, Box, features, full_scale, tiles
 from relaxmpi.model.checks import FINITE, value_range
 from relaxmpi.model.errors import InputError
@@ -23,6 +24,7 @@ MODEL_FILE = "texture.json"
 _ARRAYS = ("projections", "offsets")
 _COMPONENTS, _SAMPLES = 2, 4096  # for each class
 _SAMPLES_PER_COMPONENT = 500  # the fewest
+_STEPS, _GAIN = 15, 1e-3  # of fitting: the most, as more do not classify better; and the least gain per sample
 _LEVEL_WEIGHT = 0.06  # lighting drifts across a picture, which a small patch cannot show
 _UNFAMILIAR = 2  # in mean squared deviations; a pixel further from every class, as on a border, has little say
 _CHUNK = 2048  # pixels projected at a time, to stay in cache
@@ -96,27 +98,40 @@ def _features_at(pixels: Array, sites: Array, contrast: float) -> Array:
     return found
 
 
-def _mixture(samples: Array, seed: int) -> tuple[Array, Array]:
-    """Projections and offsets. Few samples get one wide Gaussian, stored twice."""
-    from sklearn.mixture import GaussianMixture
+def _gaussians(planes: Array, shares: Array, ridge: float) -> tuple[Array, Array]:
+    """Projections and offsets for the samples (features, n), of which each component has its `shares`."""
+    totals = shares.sum(axis=1) + 1e-12
+    means = shares @ planes.T / totals[:, None]
+    centred = [(planes - mean[:, None]) * np.sqrt(own) for mean, own in zip(means, shares, strict=True)]
+    covariances = np.array([each @ each.T for each in centred]) / totals[:, None, None] + ridge * np.eye(len(planes))
+    roots = np.linalg.inv(np.linalg.cholesky(covariances))
+    offsets = np.log(totals / totals.sum()) + np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1)
+    return np.concatenate([roots, -roots @ means[..., None]], axis=2), offsets
 
+
+def _mixture(samples: Array, seed: int) -> tuple[Array, Array]:
+    """By expectation maximisation, from k-means. Few samples get one wide Gaussian, stored twice."""
     count = _COMPONENTS if len(samples) >= _COMPONENTS * _SAMPLES_PER_COMPONENT else 1
-    ridge = 1e-3 + (samples.shape[1] / len(samples)) ** 2
-    mixture = GaussianMixture(count, reg_covar=ridge, max_iter=15, random_state=seed % (1 << 32))
-    with warnings.catch_warnings(action="ignore"):  # more iterations do not classify better
-        mixture.fit(samples if len(samples) > 1 else samples.repeat(2, axis=0))
-    roots = mixture.precisions_cholesky_.swapaxes(1, 2)
-    projections = np.concatenate([roots, -roots @ mixture.means_[..., None]], axis=2)
-    offsets = np.log(mixture.weights_ * count / _COMPONENTS) + np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1)
-    return projections.repeat(_COMPONENTS // count, axis=0), offsets.repeat(_COMPONENTS // count)
+    ridge, extended = 1e-3 + (samples.shape[1] / len(samples)) ** 2, np.ones((samples.shape[1] + 1, len(samples)), "f4")
+    extended[:-1], planes, before = samples.T, np.ascontiguousarray(samples.T), -np.inf
+    centres = kmeans(samples, count, np.random.default_rng(seed), 1)
+    shares = 1.0 * (nearest_centres(extended[:-1], centres) == np.arange(len(centres))[:, None])
+    projections, offsets = _gaussians(planes, shares, ridge)
+    for _ in range(_STEPS if len(centres) > 1 else 0):
+        projected = projections.astype(np.float32) @ extended
+        logs = offsets[:, None] - np.einsum("cfp,cfp->cp", projected, projected) / 2
+        shares = np.exp(logs - logs.max(axis=0))
+        likelihood = (logs.max(axis=0) + np.log(shares.sum(axis=0))).mean()
+        projections, offsets = _gaussians(planes, shares / shares.sum(axis=0), ridge)
+        if abs(likelihood - before) < _GAIN:
+            break
+        before = likelihood
+    copies = _COMPONENTS // len(centres)
+    return projections.repeat(copies, axis=0), offsets.repeat(copies) - np.log(copies)
 
 
 def train_texture(image: Any, marks: Any, *, seed: int = 0) -> TextureModel:
     """`marks` has the picture's size: 0 where unmarked, and a class's value on its sample patches. Paths or arrays."""
-    from threadpoolctl import threadpool_limits
-
-    import sklearn.mixture  # noqa: F401  # isort: skip  # its thread pools must exist to be limited
-
     pixels = picture(image)
     marked = class_map(marks, pixels.shape[:2], "marks").reshape(-1)
     if marked.min() < 0 or len(classes := classes_among(marked[marked > 0], "marks")) < 2:
@@ -129,7 +144,7 @@ def train_texture(image: Any, marks: Any, *, seed: int = 0) -> TextureModel:
     samples = _features_at(pixels, sites, contrast)
     centre, scale = samples.mean(axis=0), np.maximum(samples.std(axis=0), 0.05)
     scale[LEVEL] = max(scale[LEVEL] / _LEVEL_WEIGHT, 1)
-    with threadpool_limits(1):
+    with one_thread():
         by_class = np.split((samples - centre) / scale, np.cumsum([len(each) for each in members[:-1]]))
         projections, offsets = map(np.array, zip(*(_mixture(each, seed) for each in by_class), strict=True))
         projections[..., :-1] /= scale

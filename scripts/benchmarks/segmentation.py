@@ -85,7 +85,8 @@ def app_segment():
     for name, image in images.items():
         file = File("image.png", image)
         own = ours(partial(rx.apps.segment, image, 5), ["segment", file, "--classes", 5])
-        peer = Side("SciPy's k-means, Gaussians and bkgco", partial(segment, image, 5), ["segment", file, 5])
+        given = 5, own.answer.details["parameters"]["beta"]
+        peer = Side("SciPy's k-means, Gaussians and bkgco", partial(segment, image, *given), ["segment", file, *given])
         yield from (rows := list(contest(f"{name}, {image.shape[0]} x {image.shape[1]}", own, peer)))
         theirs = best_time(partial(felzenszwalb, image, scale=300, sigma=0.8, min_size=200), 1)
         yield Row("the call", rows[0].own, "felzenszwalb", theirs)

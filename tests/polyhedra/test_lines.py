@@ -12,7 +12,7 @@ import relaxmpi as rx
 from relaxmpi.apps.polyhedra import counting
 from relaxmpi.apps.polyhedra.junctions import CATALOGUE, Junctions
 from relaxmpi.apps.polyhedra.render import scene_of, view_of
-from relaxmpi.apps.polyhedra.sweep import outline
+from relaxmpi.apps.polyhedra.sweep import sweep
 
 from support import command
 
@@ -205,7 +205,7 @@ def test_the_sweep_agrees_with_testing_every_pair():
             )
             edges = [(3 * t + k, 3 * t + (k + 1) % 3) for t in range(3) for k in range(3)]
             try:
-                outline(rx.apps.Drawing(corners.reshape(-1, 2).astype(float), np.array(edges)))
+                sweep(rx.apps.Drawing(corners.reshape(-1, 2).astype(float), np.array(edges)))
             except rx.InputError:
                 assert touching
             else:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from relaxmpi.apps.patches import groups
 from relaxmpi.apps.polyhedra.drawing import Mask
-from relaxmpi.apps.polyhedra.junctions import Junctions
+from relaxmpi.apps.polyhedra.junctions import Junctions, as_bits
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids
 from relaxmpi.model.problem import Problem
@@ -36,7 +35,7 @@ def _originals(junctions: Junctions, sets: Mask, undecided: Mask) -> Ids:
     """For each junction, its counterpart in the first group that is just like its own. Undecided lines join a group."""
     drawing, darts = junctions.drawing, np.flatnonzero(undecided.repeat(2))
     owners = groups(len(sets), *drawing.edges[undecided].T)
-    order, starts = np.argsort(owners, kind="stable"), np.cumsum([0, *np.bincount(owners)])
+    order, starts = np.argsort(owners, kind="stable"), np.append(0, np.bincount(owners).cumsum())
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - starts[owners[order]]
     # A junction's row packs where each undecided line leads, and in what role; then its own set and kind.
@@ -44,17 +43,21 @@ def _originals(junctions: Junctions, sets: Mask, undecided: Mask) -> Ids:
     rows[drawing.tails[darts], junctions.roles[darts] % 3] = (
         16 * places[drawing.heads[darts]] + junctions.roles[darts ^ 1]
     )
-    rows[:, 3] = 4 * np.packbits(sets, 1, "little")[:, 0].astype(np.int64) + junctions.kinds
-    content = rows[order].tobytes()
-    seen: dict[bytes, int] = {}
-    size = rows[0].nbytes
-    firsts = [seen.setdefault(content[size * start : size * stop], start) for start, stop in pairwise(starts.tolist())]
-    return np.asarray(order[np.array(firsts)[owners] + places])
+    rows[:, 3] = 4 * as_bits(sets).astype(np.int64) + junctions.kinds
+    content, sizes, firsts = rows.take(order, 0), np.diff(starts), np.empty(len(starts) - 1, np.int64)
+    by_size = np.argsort(sizes, kind="stable")
+    for alike in np.split(by_size, np.flatnonzero(np.diff(sizes[by_size])) + 1):
+        own = content.take(starts[alike, None] + np.arange(sizes[alike[0]]), 0).reshape(len(alike), -1)
+        # A lone junction has no undecided line, so its last column says all.
+        keys = own[:, -1].astype(np.uint8) if own.shape[1] == rows.shape[1] else own.view(f"V{own[0].nbytes}")[:, 0]
+        _, earliest, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        firsts[alike] = starts[alike[earliest[numbers]]]
+    return np.asarray(order[firsts[owners] + places])
 
 
 def settle(junctions: Junctions, sets: Mask) -> Outcome:
     """`sets` must hold every labeling."""
-    if not sets.any(axis=1).all():
+    if not as_bits(sets).all():
         return Outcome("no", solutions=0)
     first, second = junctions.marks(sets).T
     undecided = (first != second) | (first & (first - 1) > 0)  # the ends differ, or allow several marks

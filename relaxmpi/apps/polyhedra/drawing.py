@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,11 +21,13 @@ from relaxmpi.apps.patches import groups
 from relaxmpi.formats.text import read_text
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids
+from relaxmpi.vector.native import native
 
 Points = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 ROUNDED_STRAIGHT = 0.05  # degrees; coordinates with decimals cannot put a T exactly on its bar
 _LARGEST = 1e100
+_CROWDED = 16  # lines at a vertex, beyond which insertion is too slow a sort
 
 
 def cross(a: Points, b: Points) -> Points:
@@ -34,6 +38,25 @@ def is_straight(a: Points, b: Points, degrees: float) -> Mask:
     """Whether two lines that leave one point run opposite ways, within so many degrees."""
     along = -(a * b).sum(-1)
     return np.asarray((along > 0) & (np.abs(cross(a, b)) <= np.tan(np.radians(degrees)) * along))
+
+
+@native
+def _ring(order: Ids, tails: Ids, angles: Points, lasts: Ids, before: Ids, following: Ids) -> None:
+    """Inserts each dart into its tail's ring, searching back from the `lasts`, whose angles are the greatest."""
+    for dart in order:
+        last = place = lasts[tails[dart]]
+        if last < 0:
+            lasts[tails[dart]] = before[dart] = following[dart] = dart
+            continue
+        if angles[dart] >= angles[last]:
+            lasts[tails[dart]] = dart
+        while angles[dart] < angles[place]:
+            place = before[place]
+            if place == last:
+                break
+        before[dart], following[dart] = place, following[place]
+        before[following[place]] = dart
+        following[place] = dart
 
 
 def distances(points: Points, starts: Points, ends: Points) -> Points:
@@ -48,6 +71,18 @@ def hull_sides(points: Points) -> Points:
     from scipy.spatial import ConvexHull
 
     return np.asarray(ConvexHull(points, qhull_options="QJ").equations)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """While millions of small lists are made, the search for cycles among them takes longer than the making."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +110,19 @@ class Drawing:
 
     @cached_property
     def tails(self) -> Ids:
-        return self.edges.reshape(-1)
+        return np.ascontiguousarray(self.edges).reshape(-1)
 
     @cached_property
     def heads(self) -> Ids:
-        return self.edges[:, ::-1].reshape(-1)
+        return np.column_stack([self.edges[:, 1], self.edges[:, 0]]).reshape(-1)
 
     @cached_property
     def vectors(self) -> Points:
-        return self.points[self.heads] - self.points[self.tails]
+        return self.points.take(self.heads, 0) - self.points.take(self.tails, 0)
+
+    @cached_property
+    def angles(self) -> Points:
+        return np.asarray(np.arctan2(*self.vectors.T[::-1].copy()))
 
     @cached_property
     def lengths(self) -> Points:
@@ -96,12 +135,10 @@ class Drawing:
     @cached_property
     def following(self) -> Ids:
         """For each dart, the next one counter-clockwise about its tail."""
-        order = np.lexsort((np.arctan2(self.vectors[:, 1], self.vectors[:, 0]), self.tails))
-        ends = np.cumsum(self.degrees)[self.degrees > 0]
-        places = np.arange(1, len(order) + 1)
-        places[ends - 1] = ends - self.degrees[self.degrees > 0]
+        crowded = self.degrees.max(initial=0) > _CROWDED
+        order = np.argsort(self.angles, kind="stable") if crowded else np.arange(len(self.tails))
         following = np.empty_like(order)
-        following[order] = order[places]
+        _ring(order, self.tails, self.angles, np.full(len(self.points), -1), np.empty_like(order), following)
         return following
 
     @cached_property
@@ -112,7 +149,7 @@ class Drawing:
     @cached_property
     def face_areas(self) -> Points:
         """Negative for the walk around the outside of a component."""
-        return np.asarray(np.bincount(self.faces, cross(self.points[self.tails], self.vectors)) / 2, np.float64)
+        return np.asarray(np.bincount(self.faces, cross(self.points.take(self.tails, 0), self.vectors)) / 2, np.float64)
 
     @cached_property
     def components(self) -> Ids:
@@ -134,20 +171,26 @@ class Drawing:
     def with_edges(self, edges: Any) -> Drawing:
         """These edges, and only the vertices that they use."""
         edges = np.asarray(edges, np.int64).reshape(-1, 2)
-        used = np.unique(edges)
+        used = np.sort(edges, axis=None)
+        used = used[np.append(True, used[1:] != used[:-1])[: len(used)]]
         names = [self.name(vertex) for vertex in used.tolist()]
         return Drawing(self.points[used], used.searchsorted(edges), names, self.straight, self.source)
 
+    def _all_names(self) -> Sequence[str]:
+        return list(map(str, range(len(self.points)))) if self.names is None else self.names
+
     def to_dict(self) -> dict[str, Any]:
-        names = [self.name(vertex) for vertex in range(len(self.points))]
+        names = self._all_names()
         return {
             "vertices": dict(zip(names, self.points.tolist(), strict=True)),
-            "edges": [[names[a], names[b]] for a, b in self.edges.tolist()],
+            "edges": np.array(names, object).take(self.edges).tolist(),
             "straight": self.straight,
         }
 
     def save(self, path: str | PathLike[str], **more: Any) -> None:
-        Path(path).write_text(json.dumps(self.to_dict() | more) + "\n", encoding="utf-8")
+        with _uncollected():
+            text = json.dumps(self.to_dict() | more, check_circular=False)
+        Path(path).write_text(text + "\n", encoding="utf-8")
 
     @staticmethod
     def from_dict(content: Any, source: str = "the drawing") -> Drawing:
@@ -161,9 +204,9 @@ class Drawing:
         if not isinstance(straight, int | float) or not 0 <= straight <= 30:
             raise InputError(f'{source}: "straight" must be 0 to 30 degrees, not {straight!r}')
         drawing = Drawing(points, _edges(names, edges, source), names, float(straight), source)
-        if len(same := np.flatnonzero(~drawing.vectors[::2].any(axis=1))):
+        if len(same := np.flatnonzero(drawing.vectors.view(np.complex128)[::2, 0] == 0)):
             raise InputError(f"{source}: line {drawing.line_name(same[0])} has no length")
-        keys = np.sort(drawing.edges) @ [len(names), 1]
+        keys = np.minimum(*drawing.edges.T) * len(names) + np.maximum(*drawing.edges.T)
         order = np.argsort(keys, kind="stable")
         if len(twice := order[1:][np.diff(keys[order]) == 0]):
             raise InputError(f"{source}: line {drawing.line_name(twice[0])} is listed twice")
@@ -178,13 +221,15 @@ def _is_point(point: Any) -> bool:
     )
 
 
+def _are_pairs(given: Sequence[Any]) -> bool:
+    return {*map(type, given)} <= {list, tuple} and {*map(len, given)} <= {2}
+
+
 def _points(names: list[str], given: list[Any], source: str) -> Points:
-    try:
-        points = np.array(given)
-        if points.shape[1:] == (2,) and points.dtype.kind in "iuf" and (np.abs(points) < _LARGEST).all():
-            return points.astype(np.float64)
-    except ValueError:
-        pass  # ragged; the culprit is named below
+    values = list(chain.from_iterable(given)) if _are_pairs(given) else [None]
+    points = np.array(values if {*map(type, values)} <= {int, float} else None)
+    if points.dtype.kind in "iuf" and (np.abs(points) < _LARGEST).all():
+        return points.astype(np.float64).reshape(-1, 2)
     for name, point in zip(names, given, strict=True):
         if not _is_point(point):
             raise InputError(f"{source}: vertex {name} must be two finite numbers [x, y], not {point!r:.60}")
@@ -192,11 +237,11 @@ def _points(names: list[str], given: list[Any], source: str) -> Points:
 
 
 def _edges(names: list[str], given: Sequence[Any], source: str) -> Ids:
-    for position, edge in enumerate(given):
+    for position, edge in enumerate(() if _are_pairs(given) else given):
         if not isinstance(edge, list | tuple) or len(edge) != 2:
             raise InputError(f"{source}: edges[{position}] must be two vertex names, not {edge!r:.60}")
-    numbers = {name: number for number, name in enumerate(names)}
-    ends = np.array([numbers.get(str(name), -1) for name in chain.from_iterable(given)], np.int64).reshape(-1, 2)
+    numbers, named = dict(zip(names, range(len(names)), strict=True)), map(str, chain.from_iterable(given))
+    ends = np.fromiter(map(numbers.get, named, repeat(-1)), np.int64, 2 * len(given)).reshape(-1, 2)
     if len(strangers := np.argwhere(ends < 0)):
         position, end = strangers[0]
         raise InputError(f"{source}: edges[{position}] names {given[position][end]!r:.60}, which is not a vertex")
@@ -210,6 +255,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
+@_uncollected()
 def read_drawing(path: Path) -> Drawing:
     text = read_text(path)
     try:

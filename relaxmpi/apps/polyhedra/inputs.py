@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.polyhedra.drawing import Drawing, read_drawing
-from relaxmpi.apps.polyhedra.extraction import extract
 from relaxmpi.apps.polyhedra.levels import Grey
 from relaxmpi.formats.images import open_raster
 from relaxmpi.formats.text import plain_suffix
@@ -55,6 +54,8 @@ def load_input(given: Any) -> tuple[Drawing, NDArray[np.uint8] | None]:
         return Drawing.from_dict(given), None
     if isinstance(given, str | PathLike) and plain_suffix(given) == ".json":
         return read_drawing(Path(given)), None
+    from relaxmpi.apps.polyhedra.extraction import extract
+
     levels, name = _levels(given)
     return extract(levels, name), (np.clip(levels.squeeze(), 0, 1) * 255 + 0.5).astype(np.uint8)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from relaxmpi.apps.answers import world_in
 from relaxmpi.apps.polyhedra.counting import settle
 from relaxmpi.apps.polyhedra.drawing import Mask
@@ -31,14 +33,14 @@ def filtered_sets(result: Result) -> Mask:
     return result.state if safe else result.problem.unary
 
 
-def line_marks(junctions: Junctions, result: Result) -> list[str]:
+def line_marks(junctions: Junctions, result: Result, lines: Any = slice(None)) -> list[str]:
     """On rank 0, each line's mark in the labeling found; without one, the marks that filtering left it."""
-    return junctions.possible(as_sets(result.labels) if result.verdict == "yes" else filtered_sets(result))
+    return junctions.possible(as_sets(result.labels) if result.verdict == "yes" else filtered_sets(result), lines)
 
 
 def _described(junctions: Junctions, result: Result) -> dict[str, Any]:
     drawing, sets, labeled = junctions.drawing, filtered_sets(result), result.verdict == "yes"
-    details: dict[str, Any] = {"entries_left": int(sets.sum())}
+    details: dict[str, Any] = {"entries_left": int(np.count_nonzero(sets))}
     if len(drawing.edges) <= MAX_LISTED:
         rows = zip(drawing.edges.tolist(), line_marks(junctions, result), junctions.possible(sets), strict=True)
         details["lines"] = [

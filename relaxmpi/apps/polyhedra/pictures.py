@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.polyhedra.database import UNKNOWN
 from relaxmpi.apps.polyhedra.drawing import Drawing, Mask, Points
 from relaxmpi.apps.polyhedra.junctions import Junctions
 from relaxmpi.apps.polyhedra.labeling import filtered_sets, line_marks
@@ -101,10 +100,10 @@ class _Canvas:
 
 def _window(drawing: Drawing) -> NDArray[np.int64]:
     """The lines to show: of a large drawing, those nearest its first."""
-    middles = drawing.points[drawing.edges].mean(1)
-    if len(middles) <= _MOST_MARKED:
-        return np.arange(len(middles))
-    return np.sort(np.argpartition(np.abs(middles - middles[0]).max(1), _MOST_MARKED)[:_MOST_MARKED])
+    if len(drawing.edges) <= _MOST_MARKED:
+        return np.arange(len(drawing.edges))
+    x, y = (axis.take(drawing.edges[:, 0]) + axis.take(drawing.edges[:, 1]) for axis in drawing.points.T)
+    return np.sort(np.argpartition(np.maximum(abs(x - x[0]), abs(y - y[0])), _MOST_MARKED)[:_MOST_MARKED])
 
 
 def _write_marked(path: Path, part: Drawing, marks: Sequence[str] | None, notes: Any = None) -> None:
@@ -138,15 +137,14 @@ def write_labeled(folder: Path, junctions: Junctions, result: Result, picture: A
         _write_marked(folder / "input.png", part, None)
     else:
         write_image(folder / "input.png", picture)
-    marks = line_marks(junctions, result)
-    _write_marked(folder / "answer.png", part, [marks[line] for line in shown])
+    _write_marked(folder / "answer.png", part, line_marks(junctions, result, shown))
     (folder / "rounds").mkdir(exist_ok=True)
     for stale in (folder / "rounds").glob("[0-9][0-9][0-9][0-9]*.png"):
         stale.unlink()
     frames = _rounds(result) if result.rule == "discrete" else {}
     for number, sets in frames.items():
-        marks = junctions.possible(sets)
-        _write_marked(folder / "rounds" / f"{number:04}.png", part, [marks[n] for n in shown], sets[vertices].sum(1))
+        marks = junctions.possible(sets, shown)
+        _write_marked(folder / "rounds" / f"{number:04}.png", part, marks, sets[vertices].sum(1))
     result.details["rounds_caption"] = (
         "Each line shows the labels that both its ends still allow: grey for several, red for none. Each junction"
         " shows how many entries of the catalogue it has left."
@@ -157,6 +155,8 @@ def write_labeled(folder: Path, junctions: Junctions, result: Result, picture: A
 
 def write_recognized(folder: Path, drawing: Drawing, objects: Sequence[dict[str, Any]], picture: Any) -> None:
     """input.png, answer.png and, for a picture, drawing.png."""
+    from relaxmpi.apps.polyhedra.database import UNKNOWN
+
     canvas = _Canvas(drawing.points)
     canvas.lines(drawing, _INK)
     if picture is not None:

@@ -9,6 +9,7 @@ from relaxmpi.apps.patches import groups
 from relaxmpi.apps.polyhedra.drawing import Drawing, Points
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Ids
+from relaxmpi.vector.keyed import keyed_uniform
 from relaxmpi.vector.native import native
 
 _LEVELS = 10  # of the skip list
@@ -71,17 +72,48 @@ def _sweep(
     return _FINE
 
 
-def _darts_below(drawing: Drawing, order: Ids) -> Ids:
-    """For each vertex in `order`, the dart below it that runs to the right, or -1. Refuses lines that cross."""
-    points, places = drawing.points[order], np.empty_like(order)
-    places[order] = np.arange(len(order))
-    if len(repeated := np.flatnonzero((points[1:] == points[:-1]).all(axis=1))):
+@native
+def _rightward(
+    order: Ids, places: Ids, darts_at: Ids, heads: Ids, following: Ids, angles: Points, darts: Ids, ends: Ids
+) -> int:
+    """Lists the lines for `_sweep`: each as its dart that runs to the right, and the places of its ends."""
+    count = 0
+    for place in range(len(order)):
+        first, dart = count, darts_at[order[place]]
+        while True:
+            if places[heads[dart]] > place:
+                seat, count = count, count + 1
+                while seat > first and angles[darts[seat - 1]] < angles[dart]:
+                    darts[seat], seat = darts[seat - 1], seat - 1
+                darts[seat] = dart
+            dart = following[dart]
+            if dart == darts_at[order[place]]:
+                break
+        for line in range(first, count):
+            ends[line, 0], ends[line, 1] = place, places[heads[darts[line]]]
+    return count
+
+
+def _by_position(drawing: Drawing) -> Ids:
+    return np.lexsort(drawing.points.T[::-1])
+
+
+def sweep(drawing: Drawing) -> Ids:
+    """For each vertex, the dart below it that runs to the right, or -1. Refuses lines that cross.
+
+    Every vertex must have a line.
+    """
+    order, count = _by_position(drawing), len(drawing.edges)
+    points, places, darts_at = drawing.points.take(order, 0), np.empty_like(order), np.zeros_like(order)
+    places[order], darts_at[drawing.tails] = np.arange(len(order)), np.arange(2 * count)
+    if len(repeated := np.flatnonzero((points[1:, 0] == points[:-1, 0]) & (points[1:, 1] == points[:-1, 1]))):
         one, other = map(drawing.junction_name, order[repeated[0] : repeated[0] + 2])
         raise InputError(f"{drawing.source}: {one} and {other} are one point")
-    darts = np.flatnonzero(places[drawing.tails] < places[drawing.heads])
-    darts = darts[np.lexsort((-np.arctan2(*drawing.vectors[darts].T[::-1]), places[drawing.tails[darts]]))]
-    ends = places[np.column_stack([drawing.tails[darts], drawing.heads[darts]])]
-    heights = np.minimum(np.random.default_rng(0).geometric(0.75, len(darts)), _LEVELS)
+    darts, ends = np.empty(count, np.int64), np.empty((count, 2), np.int64)
+    count = _rightward(order, places, darts_at, drawing.heads, drawing.following, drawing.angles, darts, ends)
+    darts, ends = darts[:count], ends[:count]
+    # Each level holds a quarter of the one below.
+    heights = np.minimum(1 - np.log2(keyed_uniform(np.arange(count))) / 2, _LEVELS).astype(np.int64)
     above = np.full((len(darts) + 1, _LEVELS), -1, np.int32)
     below, fault = np.empty_like(order), np.zeros(2, np.int64)
     outcome = _sweep(points, ends, heights, above, np.empty(_LEVELS, np.int64), below, fault)
@@ -93,18 +125,19 @@ def _darts_below(drawing: Drawing, order: Ids) -> Ids:
     if outcome == _CROSS:
         other = drawing.line_name(darts[fault[1]] // 2)
         raise InputError(f"{drawing.source}: lines {line} and {other} cross, but one must end where it is hidden")
-    return np.append(darts, -1)[below]
+    return np.append(darts, -1)[below[places]]
 
 
-def outline(drawing: Drawing) -> Ids:
+def outline(drawing: Drawing, below: Ids) -> Ids:
     """The darts with the background on their left. A component inside a face of another has none."""
-    order = np.lexsort(drawing.points.T[::-1])
-    below, count = _darts_below(drawing, order), len(drawing.tails)
-    firsts = np.unique(drawing.components[order], return_index=True)[1]
+    order, count = _by_position(drawing), len(drawing.tails)
+    firsts = np.empty(drawing.components.max() + 1, np.int64)
+    firsts[drawing.components[order[::-1]]] = order[::-1]
     # At a component's first vertex, the outside is on the left of the dart that points highest.
-    darts = np.flatnonzero(np.isin(drawing.tails, order[firsts]))
-    darts = darts[np.lexsort((np.arctan2(*drawing.vectors[darts].T[::-1]), drawing.components[drawing.tails[darts]]))]
-    outer = darts[np.cumsum(drawing.degrees[order[firsts]]) - 1]
+    highest = (drawing.angles > drawing.angles[drawing.following]) & (
+        firsts[drawing.components[drawing.tails]] == drawing.tails
+    )
+    outer = np.flatnonzero(highest)
     faces = np.append(drawing.faces, count)  # the last stands for the background
-    regions = groups(count + 1, faces[outer], faces[below[firsts]])
+    regions = groups(count + 1, faces[outer], faces[below[drawing.tails[outer]]])
     return np.flatnonzero(regions[drawing.faces] == regions[count])

@@ -1,4 +1,7 @@
-"""The method of `segment` from SciPy and bkgco: k-means, then five turns of Gaussians and one cycle of expansion."""
+"""The method of `segment` from SciPy and bkgco: k-means, then five turns of Gaussians and one cycle of expansion.
+
+It is given the strength of the prior, and joins no shading.
+"""
 
 import sys
 
@@ -9,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 from benchmarks.peers import pictures
 
-_SAMPLE, _UNIT, _BETA = 1 << 15, 20, 4
+_SAMPLE, _UNIT = 1 << 15, 20
 
 
 def _costs(colors, labels, classes):
@@ -25,17 +28,18 @@ def _costs(colors, labels, classes):
     return costs
 
 
-def segment(image, classes):
+def segment(image, classes, beta):
     planes = np.moveaxis(image, 2, 0).astype(np.float32, order="C")
     smooth = gaussian_filter(planes, (0, 1.5, 1.5), truncate=3)
     steps = [np.square(np.diff(smooth, axis=axis, append=smooth.take([-1], axis))).sum(axis=0) for axis in (1, 2)]
-    weights = [(_UNIT * _BETA * (0.05 + 0.95 * np.exp(step / (-8 * step.mean())))).astype(np.int32) for step in steps]
+    weights = [_UNIT * beta * (0.05 + 0.95 * np.exp(step / (-8 * step.mean()))) for step in steps]
     rows = np.ascontiguousarray(smooth.reshape(3, -1).T)
     sample = rows[:: len(rows) // (_SAMPLE // 2) + 1]
     fits = [kmeans2(sample, classes, 15, minit="++", seed=seed)[0] for seed in range(5)]
     labels = vq(rows, min(fits, key=lambda centres: np.square(vq(sample, centres)[1]).sum()))[0]
-    cut = GCO.grid(image.shape[:2], classes).set_smooth_cost_vh(1 - np.eye(classes, dtype=np.int32), *weights)
-    for _ in range(5):
+    cut = GCO.grid(image.shape[:2], classes)
+    for share in (0.25, 0.45, 0.7, 1, 1):
+        cut.set_smooth_cost_vh(1 - np.eye(classes, dtype=np.int32), *((share * w).astype(np.int32) for w in weights))
         cut.set_data_cost(_costs(planes.reshape(3, -1), labels, classes)).set_labeling(labels)
         cut.expansion(1)
         labels = cut.get_labeling().reshape(-1)
@@ -43,5 +47,5 @@ def segment(image, classes):
 
 
 if __name__ == "__main__":
-    image, classes, out = sys.argv[1:]
-    pictures.write(out, segment(pictures.read(image), int(classes)))
+    image, classes, beta, out = sys.argv[1:]
+    pictures.write(out, segment(pictures.read(image), int(classes), float(beta)))

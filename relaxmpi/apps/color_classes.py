@@ -84,12 +84,10 @@ def first_labels(planes: Planes, classes: int, seed: int) -> Array:
     smooth, (height, width) = blurred(planes, 2), planes.shape[1:]
     row, column = np.divmod(sites := spread_sample(height * width, 2 * _CLUSTERED), width)
     flat = smooth.reshape(len(smooth), -1)
-    slopes = sum(
-        np.square(flat.take(sites + step * (place < size - 1), 1) - flat.take(sites - step * (place > 0), 1)).sum(
-            axis=0
-        )
-        for place, size, step in ((row, height, width), (column, width, 1))
-    )
+    slopes = np.zeros(len(sites))
+    for place, size, step in ((row, height, width), (column, width, 1)):
+        rises = flat.take(sites + step * (place < size - 1), 1) - flat.take(sites - step * (place > 0), 1)
+        slopes += np.square(rises, dtype=np.float64).sum(axis=0)
     colors = colors_at(smooth, sites)
     calm = colors[slopes <= np.partition(slopes, (len(sites) - 1) // 2)[(len(sites) - 1) // 2]]
     colors = calm if few_distinct(calm, classes) == classes else colors

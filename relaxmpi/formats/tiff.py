@@ -20,6 +20,7 @@ _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _NODATA = 33550, 33922, 34264, 42113
 _KEYS, _REAL_KEYS, _TEXT_KEYS = 34735, 34736, 34737  # which name the coordinate system
 _GEO_TAGS = {_PIXEL_SCALE: "d", _TIE_POINTS: "d", _TRANSFORMATION: "d", _KEYS: "H", _REAL_KEYS: "d", _TEXT_KEYS: "s"}
 _CACHE_BYTES = 1 << 27  # of decoded tiles, since consecutive boxes often share a row of them
+_LARGEST_TILE = 1 << 26  # values, unless the picture is about as large
 
 
 @contextmanager
@@ -47,6 +48,10 @@ class Tiles:
         tile = (key.tiledepth, key.tilelength, key.tilewidth) if key.is_tiled else (1, key.rowsperstrip, key.imagewidth)
         self._tile = (1, *tile, key.shaped[4])
         self._grid = [-(-size // step) for size, step in zip(key.shaped, self._tile, strict=True)]
+        if (listed := min(len(column) for page in self._pages for column in page)) < math.prod(self._grid):
+            raise ValueError(f"a page lists {listed} of its {math.prod(self._grid)} tiles")
+        if math.prod(self._tile) > max(_LARGEST_TILE, 4 * math.prod(key.shaped)):
+            raise ValueError(f"tiles of {' x '.join(map(str, tile))} are far larger than the picture")
         self._segment = lru_cache(max(1, _CACHE_BYTES // (math.prod(self._tile) * self.dtype.itemsize)))(self._decoded)
 
     @staticmethod
@@ -63,6 +68,8 @@ class Tiles:
             return np.full(self._tile, self._fill, self.dtype)
         try:
             with open(self.path, "rb") as file:
+                if count > self.path.stat().st_size:
+                    raise ValueError(f"its {count} bytes are more than the file has")
                 file.seek(offset)
                 return self._decode(file.read(count), index, jpegtables=self._tables)[0][None]
         except (ValueError, RuntimeError, NotImplementedError) as error:

@@ -14,7 +14,7 @@ from relaxmpi.apps.answers import one_thread
 from relaxmpi.apps.colors import MAX_CLASSES, class_map, classes_among, picture, spread_sample
 from relaxmpi.apps.kmeans import kmeans, nearest_centres
 from relaxmpi.apps.texture_features import COLOR_FEATURES, GREY_FEATURES, LEVEL, Box, features, full_scale, tiles
-from relaxmpi.model.checks import FINITE, value_range
+from relaxmpi.model.checks import FINITE, real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.sources import whole
 from relaxmpi.model.storage import read_array, read_json, replacing_folder, write_json
@@ -76,7 +76,7 @@ class TextureModel:
             if projections.shape not in shapes or offsets.shape != shapes[0][:2] or len(classes) > MAX_CLASSES:
                 raise ValueError("the arrays do not fit the classes")
             value_range(np.array([contrast]), (1e-30, 1e30), "contrast")
-            arrays = [np.array(array, np.float32) for array in (projections, offsets)]
+            arrays = [np.array(real_array(array, "an array"), np.float32) for array in (projections, offsets)]
             for name, array in zip(_ARRAYS, arrays, strict=True):
                 value_range(array, FINITE, name)
             classes = classes.astype(np.min_scalar_type(classes.max()))

@@ -33,7 +33,9 @@ def _opened(path: Path) -> Iterator[Any]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each codec has an error type of its own
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or f'not a readable TIFF ({error})'}") from None
+        raise InputError(
+            f"{path}: {getattr(error, 'strerror', None) or f'not a readable TIFF ({error!s:.120})'}"
+        ) from None
 
 
 class Tiles:

@@ -6,7 +6,7 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, errors, ours
+from benchmarks.contest import File, Side, contest, ours
 from benchmarks.harness import Row, best_time, group, shuffled_mesh
 
 
@@ -58,8 +58,7 @@ def app_match():
         own = ours(partial(rx.apps.match, model, scene), words)
         rounds = own.answer.rounds
         peer = Side("the same in NumPy and SciPy", partial(match, model, scene, rounds), [*words, rounds])
-        yield from contest(f"{count:,} points", own, peer)
-        yield errors(own, peer, lambda labels, truth=truth: 100 * (labels != truth).mean())
+        yield from contest(f"{count:,} points", own, peer, truth)
 
 
 @group

@@ -83,9 +83,12 @@ def ours(call, words):
     return side
 
 
-def contest(work, own, peer):
-    """Where the command misses, a third row gives what no program with compiled kernels can get below."""
-    yield Row(f"{own.name}, {work}", _seconds(own.run), peer.name, _seconds(peer.run), faster=2)
+def contest(work, own, peer, truth=None):
+    """Where the command misses on a short job, a third row gives what no program with our libraries can get below."""
+    mine, theirs, notes = _seconds(own.run), _seconds(peer.run), ["", ""]
+    if truth is not None:
+        notes = [f": {(labels != truth).mean():.1%} wrong" for labels in (own.answer.labels, peer.answer)]
+    yield Row(f"{own.name}, {work}{notes[0]}", mine, peer.name + notes[1], theirs, faster=2)
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--out", Path(folder, "run"), "--quiet"] + ["--force"] * (own.words[0] != "index")
         command, (script, *words) = _python("-m", "relaxmpi", *own.line(folder), *flags), peer.line(folder)
@@ -94,8 +97,3 @@ def contest(work, own, peer):
     yield Row("the same by the command", mine, "that as a script", theirs, faster=2)
     if 2 * mine > theirs and 2 * (start := _seconds(_python("-c", "import numpy, llvmlite.binding"))) > theirs / 2:
         yield Row("starting Python with NumPy and llvmlite alone", start, "that script", theirs)
-
-
-def errors(own, peer, wrong):
-    """`wrong` gives the percentage for an answer's labels."""
-    return Row("its errors", wrong(own.answer.labels), peer.name, wrong(peer.answer), unit="%")

@@ -9,7 +9,7 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, errors, ours
+from benchmarks.contest import File, Side, contest, ours
 from benchmarks.harness import DATA, Row, best_time, grid_cut, group
 from relaxmpi.apps.texture import ROUNDS
 from relaxmpi.parallel.launch import call_on_ranks
@@ -66,8 +66,7 @@ def app_texture():
         files = File("image.png", image), File("marks.png", marks)
         own = ours(partial(rx.apps.texture, image, marks), ["texture", files[0], "--train", files[1]])
         peer = Side("scikit-image, scikit-learn and bkgco", partial(texture, image, marks), ["texture", *files])
-        yield from contest(f"{side} x {side}", own, peer)
-        yield errors(own, peer, lambda labels, truth=truth: 100 * (labels != truth).mean())
+        yield from contest(f"{side} x {side}", own, peer, truth)
 
 
 @group
@@ -89,7 +88,7 @@ def app_segment():
         peer = Side("SciPy's k-means, Gaussians and bkgco", partial(segment, image, *given), ["segment", file, *given])
         yield from (rows := list(contest(f"{name}, {image.shape[0]} x {image.shape[1]}", own, peer)))
         theirs = best_time(partial(felzenszwalb, image, scale=300, sigma=0.8, min_size=200), 1)
-        yield Row("the call", rows[0].own, "felzenszwalb", theirs)
+        yield Row("the call", rows[0].ours, "felzenszwalb", theirs)
 
 
 @group

@@ -7,7 +7,7 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, errors, ours, peak_memory
+from benchmarks.contest import File, Side, contest, ours, peak_memory
 from benchmarks.harness import Row, best_time, group
 
 
@@ -64,8 +64,7 @@ def app_smooth_network():
         words = ["smooth", files[0], "--known", files[1]]
         own = ours(lambda edges=edges, known=known: rx.apps.smooth(rx.Graph(edges, len(known)), known), words)
         peer = Side("the harmonic function in SciPy", partial(harmonic, edges, known), ["network", *files])
-        yield from (rows := list(contest(f"a network of {nodes:,} nodes", own, peer)))
-        yield errors(own, peer, lambda labels, truth=truth: 100 * (labels != truth).mean())
+        yield from (rows := list(contest(f"a network of {nodes:,} nodes", own, peer, truth)))
         if nodes < 10_000:
             graph = nx.Graph(edges.tolist())
             nx.set_node_attributes(graph, {seed: truth[seed] for seed in seeds.tolist()}, "label")

@@ -10,7 +10,7 @@ from collections import Counter
 
 import numpy as np
 
-from relaxmpi.apps.polyhedra.keys import _residues
+from relaxmpi.apps.polyhedra.keys import laplacian_key
 
 # The arguments of geng, the number of graphs, and how many of them share their d2.
 EXPECTED = {"8": (11117, 250), "9": (261080, 752), "-D3 8": (194, 2), "-D3 9": (531, 0), "-D3 10": (1733, 0)}
@@ -29,14 +29,6 @@ def laplacians(arguments):
     return adjacency.sum(2, np.int8)[:, None] * np.eye(n, dtype=np.int8) - adjacency
 
 
-def key_of(laplacian):
-    """The index's own recurrence, which does not wrap on graphs this small."""
-    work, key = np.zeros((3, *laplacian.shape), np.int64), np.zeros(len(laplacian) + 1, np.uint64)
-    work[0] = laplacian
-    _residues(work.view(np.uint64), len(laplacian), key)
-    return key.tobytes()
-
-
 def determinants(matrices):
     """The traces of the powers fix the polynomial."""
     power, traces = matrices.astype(np.int64), []
@@ -53,7 +45,7 @@ def sharing(keys):
 if __name__ == "__main__":
     for arguments, expected in EXPECTED.items():
         matrices = laplacians(arguments)
-        found = len(matrices), sharing(map(key_of, matrices))
+        found = len(matrices), sharing(map(laplacian_key, matrices))
         others = sharing(determinants(matrices))
         print(f"geng -c {arguments}: {found[0]} graphs; {found[1]} share d2, {others} the determinant")
         if found != expected:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.blur import blurred
 from relaxmpi.apps.colors import Planes, spread_sample
+from relaxmpi.apps.filters import blurred
 from relaxmpi.apps.kmeans import few_distinct, kmeans, nearest_centres
 from relaxmpi.model.sources import Source, block_shape
 from relaxmpi.vector.native import native

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from relaxmpi.apps.blur import blurred
 from relaxmpi.apps.colors import Planes
+from relaxmpi.apps.filters import blurred
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.lattice import Lattice
 from relaxmpi.model.problem import Problem

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import with_own_labels, world_in
-from relaxmpi.apps.blur import blurred
 from relaxmpi.apps.colors import Planes, named_pixels
+from relaxmpi.apps.filters import blurred, highest_around, highest_within
 from relaxmpi.apps.layers import Box, rows_of, sample_boxes, slabs
 from relaxmpi.model.checks import FINITE, value_range
 from relaxmpi.model.errors import InputError
@@ -29,7 +29,7 @@ _ANGLES = np.radians(45 * np.arange(8))  # of the gradient, with x to the right 
 _LUMINANCE = (0.2126, 0.7152, 0.0722)
 _REACH = 2  # of the search for the strongest response nearby
 _CHUNK = 1 << 15  # pixels converted at a time
-_BLUR, _SHADING_REACH = 1.5, 7  # pixels, in the search for typical edges
+_BLUR, _SHADING_WIDTH = 1.5, 15  # pixels, in the search for typical edges
 _CREST, _ABOVE_SHADING, _ABOVE_NOISE = (
     0.9,
     3,
@@ -73,15 +73,6 @@ def _responses(padded: Planes) -> Planes:
     return np.asarray(np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs))
 
 
-def _highest_nearby(values: Planes, reach: int = _REACH) -> Planes:
-    """Smaller by `reach` on every side. Each pass all but doubles the stretch that a value stands for."""
-    covered = 1
-    while step := min(covered, 2 * reach + 1 - covered):
-        values = np.maximum(values[step:], values[:-step])
-        values, covered = np.maximum(values[:, step:], values[:, :-step]), covered + step
-    return values
-
-
 def _without_specks(planes: Planes) -> Planes:
     """No pixel is left beyond the range of its four neighbours, so a dead or hot one sets no scale."""
     padded = np.pad(planes, [(0, 0), (1, 1), (1, 1)], "reflect")
@@ -115,9 +106,9 @@ class _Picture:
         for part in parts:
             soft = _responses(blurred(_without_specks(part), _BLUR, truncate=4))
             size = np.abs(soft).max(axis=0)
-            lowest = -_highest_nearby(np.pad(-size[inner], _SHADING_REACH, "edge"), _SHADING_REACH)
+            lowest = -highest_around(-size[inner], _SHADING_WIDTH)
             shading = np.maximum(_ABOVE_SHADING * lowest, _ABOVE_NOISE * noise + 1e-6)
-            crest = size[inner] >= np.maximum(_CREST * _highest_nearby(size), shading)
+            crest = size[inner] >= np.maximum(_CREST * highest_within(size, 2 * _REACH + 1), shading)
             y, x = (axis + _REACH for axis in np.nonzero(crest))
             best = np.abs(soft[:, y, x]).argmax(axis=0)
             heights.append(_responses(part)[best, y, x] * np.sign(soft[best, y, x]))
@@ -155,7 +146,7 @@ def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, f
             around = _responses(picture.around(slab, 1 + _REACH))
             signed, sizes = around[:, _REACH:-_REACH, _REACH:-_REACH], np.abs(around).max(axis=0)
             # A strong edge is measured against itself, which keeps it as thin as a faint one.
-            local = np.maximum(_highest_nearby(sizes) - np.float32(allowance), np.float32(least))
+            local = np.maximum(highest_within(sizes, 2 * _REACH + 1) - np.float32(allowance), np.float32(least))
             edge = np.clip(
                 np.square(np.minimum(sizes[_REACH:-_REACH, _REACH:-_REACH] / local, 1)), _OPEN_MIND, 1 - _OPEN_MIND
             )

@@ -1,7 +1,8 @@
-"""The pictures of a segmentation's run folder."""
+"""The pictures of a segmentation's run folder, and what those of other applications share with them."""
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ def eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     levels -= levels.min()
     levels /= levels.max() or 1
     return np.asarray(np.rint(255 * levels), np.uint8)
+
+
+@cache
+def font(size: int) -> Any:
+    """Pillow would read it again for each text."""
+    from PIL import ImageFont
+
+    return ImageFont.load_default(size)
 
 
 def write_regions(folder: Path, pixels: NDArray[Any], labels: NDArray[Any], classes: NDArray[Any]) -> None:

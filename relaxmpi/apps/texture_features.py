@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.apps.blur import blurred
 from relaxmpi.apps.colors import planes_of
+from relaxmpi.apps.filters import blurred
 
 Box = tuple[slice, slice]
 TILE = 256

@@ -18,6 +18,11 @@ _WALK_ROUNDS, _ROUNDS = 4, 8  # of fitting: to the walk's lines, and then to the
 # What a missing line costs, where one that shows earns 1. Faces of equal grey often have no line between them.
 _MISSING, _HIDDEN = 0.7, 0.1
 _UNSEEN, _FREEDOM = 0.007, 0.01  # the cost of each line of which nothing shows, and of each way that a view can bend
+_FITTING_SLANT, _SCORING_SLANT = 0.25, 0.15  # the sine of the angle within which two lines have much the same direction
+_SWAY = 0.4  # how much further the end of the shorter line may swing, in reaches
+_FARTHEST = 9.0  # the squared distance at which a line is no longer near
+_WALK_FADE, _END_WEIGHT, _NEARBY_WEIGHT = 0.8, 0.002, 0.1  # of each step of a walk; a line's ends; other parts' lines
+_HALF_HIDDEN = 0.3  # the worth of a line with a loose end
 # A row of `lines` or `model`: its start, its unit direction, its length, and the stretch of it that may show.
 _X, _Y, _DX, _DY, _LENGTH, _FROM, _TO = range(7)
 
@@ -30,10 +35,10 @@ def _nearest(ours: Points, line: int, share: float, theirs: Points, slant: float
     """
     dx, dy, length = ours[line, _DX], ours[line, _DY], ours[line, _LENGTH]
     x, y = ours[line, _X] + share * length * dx, ours[line, _Y] + share * length * dy
-    best, found[0], found[1], found[2] = -1, x, y, 9.0
+    best, found[0], found[1], found[2] = -1, x, y, _FARTHEST
     for other in range(len(theirs)):
         ux, uy, span = theirs[other, _DX], theirs[other, _DY], theirs[other, _LENGTH]
-        if (abs(dx * uy - dy * ux) - slant) * min(length, span) < 0.4:
+        if (abs(dx * uy - dy * ux) - slant) * min(length, span) < _SWAY:
             along = (x - theirs[other, _X]) * ux + (y - theirs[other, _Y]) * uy
             across = (y - theirs[other, _Y]) * ux - (x - theirs[other, _X]) * uy
             gap = across**2 + (2 * max(theirs[other, _FROM] - along, along - theirs[other, _TO], 0.0)) ** 2
@@ -70,10 +75,10 @@ def _tie_walk(lines: Points, steps: Ids, space: Points, edges: Ids, points: Poin
         for end in range(2):
             miss = max(miss, (dx * points[edge[end], 1] - dy * points[edge[end], 0] - level) ** 2)
         # A walk may go astray, so at first its start counts most. A short line's direction is uncertain.
-        weight = (1 / (1 + miss * turn**2 / 4) ** 2 if turn else 0.8**step) * min(1.0, line[_LENGTH] / 5) ** 2
+        weight = (1 / (1 + miss * turn**2 / 4) ** 2 if turn else _WALK_FADE**step) * min(1.0, line[_LENGTH] / 5) ** 2
         for end in range(2):
             _tie(system, space, edge, end * 1.0, -dy, dx, level, weight)
-            _tie(system, space, edge, end * 1.0, dx, dy, start + (end ^ flipped) * line[_LENGTH], 0.002 * weight)
+            _tie(system, space, edge, end * 1.0, dx, dy, start + (end ^ flipped) * line[_LENGTH], _END_WEIGHT * weight)
 
 
 @native
@@ -82,9 +87,14 @@ def _tie_nearest(
 ) -> None:
     for sample in range(_SAMPLES * len(lines)):
         number = sample // _SAMPLES
-        edge, line = _nearest(lines, number, (sample % _SAMPLES + 0.5) / _SAMPLES, model, 0.25, found), lines[number]
+        edge, line = (
+            _nearest(lines, number, (sample % _SAMPLES + 0.5) / _SAMPLES, model, _FITTING_SLANT, found),
+            lines[number],
+        )
         if edge >= 0:
-            weight = min(1.0, line[_LENGTH] / 10) * (1.0 if number < own else 0.1) / (1 + found[2] * turn**2) ** 2
+            weight = (
+                min(1.0, line[_LENGTH] / 10) * (1.0 if number < own else _NEARBY_WEIGHT) / (1 + found[2] * turn**2) ** 2
+            )
             dx, dy = line[_DX], line[_DY]
             _tie(system, space, edges[edge], found[3], -dy, dx, dx * line[_Y] - dy * line[_X], weight)
 
@@ -127,9 +137,9 @@ def _recall(lines: Points, covers: Points, model: Points, found: Points) -> floa
     for edge in range(len(model)):
         # Roots of lengths, so that a small feature counts, but a speck does not.
         is_whole = model[edge, _TO] - model[edge, _FROM] == model[edge, _LENGTH]
-        worth, before = np.sqrt(model[edge, _LENGTH]) * (1.0 if is_whole else 0.3), shown
+        worth, before = np.sqrt(model[edge, _LENGTH]) * (1.0 if is_whole else _HALF_HIDDEN), shown
         for sample in range(_SAMPLES):
-            _nearest(model, edge, (sample + 0.5) / _SAMPLES, lines, 0.15, found)
+            _nearest(model, edge, (sample + 0.5) / _SAMPLES, lines, _SCORING_SLANT, found)
             cost = _MISSING
             for cover in range(len(covers)):
                 outside = -np.inf
@@ -157,7 +167,7 @@ def _fit_all(
                 _tie_nearest(lines, fits.shape[1], space, edges, model, turn - _WALK_ROUNDS + 1, found, system)
             _solve(system, space, edges, loose, pose, points[walk], model)
         for sample in range(_SAMPLES * fits.shape[1]):
-            _nearest(lines, sample // _SAMPLES, (sample % _SAMPLES + 0.5) / _SAMPLES, model, 0.15, found)
+            _nearest(lines, sample // _SAMPLES, (sample % _SAMPLES + 0.5) / _SAMPLES, model, _SCORING_SLANT, found)
             fits[walk, sample // _SAMPLES] += max(0.0, 1 - found[2]) / _SAMPLES
         recalls[walk] = _recall(lines, covers, model, found)
 

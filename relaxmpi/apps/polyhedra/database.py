@@ -29,6 +29,9 @@ MAX_OBJECT_EDGES = 500
 MAX_SUBGRAPH = 20
 _SAME_REACH, _SAME_SCORE = 0.012, 0.87  # the tolerance and the score at which two views merge
 _MOST_COMPARED = 6  # earlier views, for each new one
+_INTACT = 0.75  # the share of a view's length that a cut must leave in one piece
+_LOOSE_END_DOUBT = 8.0  # divides a view's quality, as a T may be an accident of the pose
+_USUAL, _RARE = 0.15, 0.025  # times the logarithm of how often a view was seen: for its likeness, and for its doubt
 
 
 @dataclass(eq=False)
@@ -112,10 +115,10 @@ class Index:
             raise InputError(f"{drawing.source}: a view may have {MAX_OBJECT_EDGES} lines, not {len(whole.edges)}")
         # A face seen edge-on makes false Ts, which would cut the object apart.
         parts = (_longest(components(reading)) for reading in readings(whole))
-        intact = [part for part in parts if part is not None and part.lengths.sum() > 0.75 * whole.lengths.sum()]
+        intact = [part for part in parts if part is not None and part.lengths.sum() > _INTACT * whole.lengths.sum()]
         part = intact[0] if len(intact) == 1 else next(filter(has_flat_faces, intact), intact[0])
         bare = Drawing(part.points, part.edges, part.names)  # without all that was derived, to save memory
-        quality = thinnest_face(part) / 8.0 ** (part.degrees == 1).sum()  # a T may be an accident of the pose
+        quality = thinnest_face(part) / _LOOSE_END_DOUBT ** (part.degrees == 1).sum()
         view = View(name, [source], bare, measured=drawing.straight > ROUNDED_STRAIGHT)
         return Entry(view, self.keys(part), appearances(part), quality)
 
@@ -152,7 +155,7 @@ class Index:
 
     @cached_property
     def _usual(self) -> Points:
-        return 0.15 * np.log([len(view.sources) for view in self.views])
+        return _USUAL * np.log([len(view.sources) for view in self.views])
 
     @cached_property
     def doubts(self) -> Points:
@@ -160,7 +163,7 @@ class Index:
         totals: Counter[str] = Counter()
         for view in self.views:
             totals[view.object] += len(view.sources)
-        return 0.025 * np.log([totals[view.object] / len(view.sources) if view.measured else 1 for view in self.views])
+        return _RARE * np.log([totals[view.object] / len(view.sources) if view.measured else 1 for view in self.views])
 
     def likeness(self, part: Drawing) -> Points:
         """By view, the Dice overlap of edge appearances, plus a little if many views were merged into it.

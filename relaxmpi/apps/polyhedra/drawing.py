@@ -68,9 +68,16 @@ def distances(points: Points, starts: Points, ends: Points) -> Points:
 
 def hull_sides(points: Points) -> Points:
     """Rows (a, b, c), for which a x + b y + c is the distance outside a side of the convex hull."""
-    from scipy.spatial import ConvexHull
-
-    return np.asarray(ConvexHull(points, qhull_options="QJ").equations)
+    ordered, corners = np.sort(points @ [1, 1j]).tolist(), []
+    for half in (ordered, ordered[::-1]):  # Andrew's monotone chain; a library's hull takes longer to import
+        run: list[complex] = []
+        for point in half:
+            while len(run) > 1 and ((run[-1] - run[-2]).conjugate() * (point - run[-2])).imag <= 0:
+                run.pop()
+            run.append(point)
+        corners += run[:-1]
+    normals = np.exp(1j * np.angle(np.roll(corners, -1) - corners)) * -1j
+    return np.column_stack([normals.real, normals.imag, -(normals.conj() * corners).real])
 
 
 @contextmanager

@@ -19,6 +19,11 @@ STRAIGHT, _FUSED = 0.7, 5.0  # degrees from a straight line: of the bar of a T, 
 MAX_SIDE = 1024  # larger pictures are reduced by a whole factor
 MAX_SEGMENTS = 3000
 _SHORTEST, _DOUBTFUL = 3.0, 24.0  # pixels: a line is dropped below the first, and needs evidence below the second
+_SURE_LENGTH, _BAR_WEIGHT = 40, 10  # the pixels from which a line has its full say in a junction; a T's bar has more
+_PULL = 2e-4  # toward where the borders met
+_STRAY, _CROWDED_STRAY = 0.8, 0.35  # in slacks: how far lines may miss a junction of three, and one of more
+_TIP_AREA = 30  # in pixels times slack: the most that a rounded tip cuts off
+_BAR_BEND = 30  # degrees, within which two lines are tried as one bar
 
 
 def _line_through(pixels: Points) -> tuple[Points, Points]:
@@ -53,8 +58,8 @@ class _Segment:
     @property
     def weight(self) -> float:
         if len(self.bar) > 1:
-            return 10 / self.slack**2
-        return min(1.0, len(self.pixels) / 40) ** 3 / self.slack**2
+            return _BAR_WEIGHT / self.slack**2
+        return min(1.0, len(self.pixels) / _SURE_LENGTH) ** 3 / self.slack**2
 
 
 def _are_one_line(segments: list[_Segment]) -> bool:
@@ -116,7 +121,7 @@ class _Sketch:
 
     def meeting(self, segments: list[_Segment], near: Points) -> Points:
         """The point nearest to all their lines. A slight pull to `near` settles lines that are almost parallel."""
-        matrix, target = 2e-4 * np.eye(2), np.zeros(2)
+        matrix, target = _PULL * np.eye(2), np.zeros(2)
         for segment in segments:
             point, normal = segment.line
             matrix += segment.weight * np.outer(normal, normal)
@@ -156,8 +161,9 @@ class _Sketch:
             point = self.meeting(others, near)
             misses = [abs((point - other.line[0]) @ other.line[1]) / other.slack for other in others]
             tip = abs((point - segment.line[0]) @ segment.line[1])
-            limit = 0.8 if len(others) <= 3 else 0.35
-            if max(misses, default=0) > limit or (tip * length > 30 * segment.slack and length > 3 * segment.slack):
+            limit = _STRAY if len(others) <= 3 else _CROWDED_STRAY
+            blunt = tip * length > _TIP_AREA * segment.slack and length > 3 * segment.slack
+            if max(misses, default=0) > limit or blunt:
                 return False
         self.remove(segment)
         for other in list(self.at[gone]):
@@ -182,7 +188,11 @@ class _Sketch:
             for one, other in combinations(here, 2):
                 spokes = [self.points[segment.ends].sum(0) - 2 * self.points[vertex] for segment in (one, other)]
                 both = bars[one] + bars[other]
-                if bars[one] is not bars[other] and is_straight(spokes[0], spokes[1], 30) and _are_one_line(both):
+                if (
+                    bars[one] is not bars[other]
+                    and is_straight(spokes[0], spokes[1], _BAR_BEND)
+                    and _are_one_line(both)
+                ):
                     bars |= dict.fromkeys(both, both)
         for segment, bar in bars.items():
             segment.bar, segment.line = bar, _line_through(np.concatenate([stretch.middle for stretch in bar]))

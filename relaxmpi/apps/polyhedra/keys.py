@@ -122,6 +122,14 @@ def _all_residues(
             _residues(work, n, out[family, centre])
 
 
+def laplacian_key(laplacian: NDArray[Any]) -> bytes:
+    """What the index hashes of one subgraph. It does not wrap on unweighted graphs of ten vertices."""
+    work, key = np.zeros((3, *laplacian.shape), np.int64), np.zeros(len(laplacian) + 1, np.uint64)
+    work[0] = laplacian
+    _residues(work.view(np.uint64), len(laplacian), key)
+    return key.tobytes()
+
+
 def residues(graph: Drawing, radius: int = 2, sizes: tuple[int, int] = (5, 10)) -> Hashes:
     """k! c_k modulo 2^64, for the weighted and the binary subgraph around each vertex: (2, subgraphs, k).
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.apps.filters import highest_around
 from relaxmpi.apps.polyhedra.drawing import Mask
 
 Grey = NDArray[np.float32]
@@ -12,6 +13,9 @@ _LEAST_NOISE = 0.006  # so that rounding in a clean picture does not count as fa
 _OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [0.25, 0, -0.25], [0.15, -0.3, 0.15]], np.float32)
 _WIDEST_STROKE = 0.025  # of the picture's side
 _BLOCK = 16
+_LEAST_INK, _INK_NOISES = 0.04, 6  # a stroke's depth: in grey levels, plus so many deviations of the noise
+_INK_SHARE = 0.35  # of the depth of the darkest strokes
+_MUCH = 0.4  # the share of the edges that strokes must explain, and of the ink that a width must
 
 
 def reduced(levels: Grey, factor: int) -> Grey:
@@ -45,27 +49,23 @@ def noise_of(grey: Grey) -> float:
 
 def _ink(grey: Grey, noise: float, width: int) -> Mask:
     """Pixels in valleys narrower than `width`, if they are well on the way down to the deepest."""
-    from scipy.ndimage import grey_closing
-
-    paper = grey_closing(grey, width)
+    paper = -highest_around(-highest_around(grey, width), width)
     depth = paper - grey
-    deep = depth > 0.04 + 6 * noise
-    return np.asarray(deep & (depth > 0.35 * (paper - np.quantile(grey[deep], 0.05))) if deep.any() else deep)
+    deep = depth > _LEAST_INK + _INK_NOISES * noise
+    return np.asarray(deep & (depth > _INK_SHARE * (paper - np.quantile(grey[deep], 0.05))) if deep.any() else deep)
 
 
 def strokes(grey: Grey, edges: Mask, noise: float) -> tuple[Mask, int]:
     """Dark or light lines, if much of the `edges` are theirs; and about how wide they are."""
-    from scipy.ndimage import maximum_filter, minimum_filter
-
     widest = max(7, round(_WIDEST_STROKE * max(grey.shape)) | 1)
     options = []
     for levels in (grey, -grey):
         ink = _ink(levels, noise, widest)
-        options.append(((maximum_filter(ink, 5) & edges).sum(), ink, levels))
+        options.append(((highest_around(ink, 5) & edges).sum(), ink, levels))
     covered, ink, levels = max(options, key=lambda option: option[0])
-    if covered <= 0.4 * edges.sum():
+    if covered <= _MUCH * edges.sum():
         return np.zeros_like(ink), 0
     width = 1
-    while width < widest and maximum_filter(minimum_filter(ink, width + 1), width + 1).sum() > 0.4 * ink.sum():
+    while width < widest and highest_around(~highest_around(~ink, width + 1), width + 1).sum() > _MUCH * ink.sum():
         width += 1
     return _ink(levels, noise, (width + 3 + width // 2) | 1), width

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from relaxmpi.apps.polyhedra.drawing import Drawing, Mask, Points
 from relaxmpi.apps.polyhedra.junctions import Junctions
 from relaxmpi.apps.polyhedra.labeling import filtered_sets, line_marks
+from relaxmpi.apps.region_pictures import font
 from relaxmpi.formats.images import write_image
 from relaxmpi.model.result import Result
 from relaxmpi.solvers.network import Network
@@ -45,26 +46,32 @@ class _Canvas:
     def at(self, points: Points) -> Points:
         return np.asarray((points - self.corner) * [1, -1] * self.scale)
 
-    def stroke(self, places: Any, color: str, width: float = 2) -> None:
-        self.pen.line((np.ravel(places) * _FINE).tolist(), color, round(width * _FINE), "curve")
+    def segments(self, drawing: Drawing) -> list[list[complex]]:
+        """As Python's numbers, which are quicker than NumPy's one at a time."""
+        return list((self.at(drawing.points) @ [1, 1j])[drawing.edges].tolist())
 
-    def disc(self, place: Points, radius: float, color: str) -> None:
-        self.pen.ellipse((np.ravel([place - radius, place + radius]) * _FINE).tolist(), color)
+    def stroke(self, places: Sequence[complex], color: str, width: float = 2) -> None:
+        self.pen.line([(_FINE * z.real, _FINE * z.imag) for z in places], color, round(width * _FINE), "curve")
+
+    def disc(self, place: complex, radius: float, color: str) -> None:
+        self.pen.ellipse(
+            [_FINE * (axis + side * radius) for side in (-1, 1) for axis in (place.real, place.imag)], color
+        )
 
     def text(self, place: Points, text: str, color: str, size: int, *, card: bool = False) -> None:
         text = " ".join(text.split())[:60]
-        half = self.pen.textlength(text, font_size=size * _FINE) / 2
+        half = self.pen.textlength(text, font(size * _FINE)) / 2
         x = max(min(place[0] * _FINE, self.image.width - half), half)
         if card:
             y, high = place[1] * _FINE, 0.7 * size * _FINE
             self.pen.rounded_rectangle(
                 (x - half - high / 2, y - high, x + half + high / 2, y + high), high / 2, "white", color
             )
-        style = {"font_size": size * _FINE, "anchor": "mm", "stroke_width": 2 * _FINE, "stroke_fill": "white"}
-        self.pen.text((x, place[1] * _FINE), text, color, **style)  # type: ignore[arg-type]
+        style = {"font": font(size * _FINE), "anchor": "mm", "stroke_width": 2 * _FINE, "stroke_fill": "white"}
+        self.pen.text((x, place[1] * _FINE), text, color, **style)
 
     def lines(self, drawing: Drawing, color: str, width: float = 2) -> None:
-        for ends in self.at(drawing.points)[drawing.edges]:
+        for ends in self.segments(drawing):
             self.stroke(ends, color, width)
 
     def names(self, drawing: Drawing, notes: Any = None) -> None:
@@ -77,21 +84,21 @@ class _Canvas:
             place = self.at(drawing.points[vertex]) + 17 * away[vertex] / max(np.hypot(*away[vertex]), 1e-9)
             self.text(place, drawing.name(vertex) + ("" if notes is None else f":{notes[vertex]}"), _INK, 13)
 
-    def mark(self, ends: Points, marks: str) -> None:
+    def mark(self, ends: Sequence[complex], marks: str) -> None:
         color = {"+": _CONVEX, "-": _CONCAVE, ">": _INK, "<": _INK, "": _DEAD}.get(marks, _OPEN)
         self.stroke(ends, color)
-        middle, length = ends.mean(0), np.hypot(*(ends[1] - ends[0]))
+        middle, length = (ends[0] + ends[1]) / 2, abs(ends[1] - ends[0])
         size, along = min(9, length / 4), (ends[1] - ends[0]) / max(length, 1e-9)
         for place, mark in enumerate(marks):
             centre = middle + along * min(2.2 * size, length / 5) * (place - (len(marks) - 1) / 2)
             small = size * (1 if len(marks) == 1 else 0.7)
             if mark in "<>":
                 ahead = along * small * (1 if mark == ">" else -1)
-                wing = ahead[::-1] * [-0.7, 0.7]
+                wing = 0.7j * ahead
                 self.stroke([centre - ahead + wing, centre + ahead / 2, centre - ahead - wing], color)
                 continue
             self.disc(centre, small * 1.15, "white")
-            for arm in 0.75 * small * np.eye(2)[: 1 + (mark == "+")]:
+            for arm in (0.75 * small, 0.75j * small)[: 1 + (mark == "+")]:
                 self.stroke([centre - arm, centre + arm], color, 2.5)
 
     def save(self, path: Path) -> None:
@@ -110,7 +117,7 @@ def _write_marked(path: Path, part: Drawing, marks: Sequence[str] | None, notes:
     canvas = _Canvas(part.points)
     if marks is None:
         canvas.lines(part, _INK)
-    for ends, possible in zip(canvas.at(part.points)[part.edges], marks or (), strict=False):
+    for ends, possible in zip(canvas.segments(part), marks or (), strict=False):
         canvas.mark(ends, possible)
     canvas.names(part, notes)
     canvas.save(path)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from relaxmpi.apps.filters import steepness
 from relaxmpi.apps.patches import border_sums, cracks, groups, regions_of, sums_by
 from relaxmpi.apps.polyhedra.drawing import Mask, Points
 from relaxmpi.apps.polyhedra.levels import Grey, noise_of, strokes
@@ -20,6 +21,24 @@ _REGION_COST = 0.06  # in squared grey levels; what compression leaves along an 
 _LEAST_AREA = 6  # pixels away from edges; anything smaller is blur or noise
 _SHARPENINGS = 8
 _SMALL_PATCH = 200  # pixels, within which any shading counts as flat
+_FIRST_COST, _COST_GROWTH, _STALLED = (
+    0.05,
+    1.25,
+    0.1,
+)  # the limit on merges grows once a smaller share of regions merges
+_OUTLIER, _OUTLIER_SLOPE = 4.0, 0.1  # a pixel's miss counts up to so many deviations, and beyond that only this much
+_STRANGER = 0.6  # the cost, in deviations, of each neighbour in another region
+_BAND_LENGTH, _BAND_STEP = (
+    30,
+    0.4,
+)  # a border this long, with under this share of the two greys' difference, is a band's
+_SEAM_LENGTH, _SEAM_STEP = 10, 0.005  # a border this long, with a step this small beyond the noise, is no edge
+_EDGE_SLOPE, _FLAT_SLOPE = (
+    0.02,
+    0.7,
+)  # grey levels a pixel beyond the noise; and the deviations a pixel that halve trust
+_LEAST_FACE = 12  # pixels, between strokes
+_SLACK, _SLACK_PER_WIDTH, _SLACK_PER_NOISE, _MOST_SLACK = 1.6, 0.15, 3, 9  # pixels by which a border may stray
 _STIFFNESS = np.array([0, 1, 1, 1, 1, 1]) * 0.003  # a ridge on all of `_terms` but the constant
 
 
@@ -86,9 +105,9 @@ def _sharpen(planes: Grey, regions: Ids, shading: Points, noise: float) -> int:
                         c[0] + x * (c[1] + x * c[3] + y * c[4]) + y * (c[2] + y * c[5]) - planes[channel, row, column]
                     ) ** 2
                 miss = np.sqrt(miss) / noise
-                cost = min(miss, 4.0) + 0.1 * miss
+                cost = min(miss, _OUTLIER) + _OUTLIER_SLOPE * miss
                 for other in range(9):
-                    cost += 0.6 * (other != 4 and regions[row + other // 3 - 1, column + other % 3 - 1] != region)
+                    cost += _STRANGER * (other != 4 and regions[row + other // 3 - 1, column + other % 3 - 1] != region)
                 if cost < least:
                     least, best = cost, region
             regions[row, column] = best
@@ -123,7 +142,7 @@ class _Picture:
         moments = self._moments(patches, shaded)
         count, (first, second) = len(moments), patches.ravel()[np.array(_cracks(patches, self.ink))]
         first, second, lengths = border_sums(first, second, count, np.ones((len(first), 1)))
-        region, limit = np.arange(count), min(most, 0.05)
+        region, limit = np.arange(count), min(most, _FIRST_COST)
         while len(first):
             areas, own = moments[:, 0, 0], _explained(moments)
             errors = own[first] + own[second] - _explained(moments[first] + moments[second])
@@ -143,8 +162,8 @@ class _Picture:
             movers, targets = movers[best], larger[firsts][best]
             stays = ~np.isin(targets, movers)
             merged = groups(count, movers[stays], targets[stays])
-            if stays.sum() < 0.1 * count:
-                limit = min(most, limit * 1.25)
+            if stays.sum() < _STALLED * count:
+                limit = min(most, limit * _COST_GROWTH)
             count, region = int(merged.max()) + 1, merged[region]
             moments = sums_by(merged, moments.reshape(len(merged), -1), count).reshape(count, *moments.shape[1:])
             first, second, lengths = border_sums(merged[first], merged[second], count, lengths)
@@ -171,7 +190,8 @@ class _Picture:
         regions, shading = self.merged(patches)
         # Smooth shading comes out as bands, with no step between them. Then each region gets a quadratic.
         first, second, lengths, steps = self.steps(regions)
-        bands = (lengths > 30) & (steps < 0.4 * np.linalg.norm(shading[first, 0] - shading[second, 0], axis=1))
+        differences = np.linalg.norm(shading[first, 0] - shading[second, 0], axis=1)
+        bands = (lengths > _BAND_LENGTH) & (steps < _BAND_STEP * differences)
         if shaded := bool(lengths[bands].sum() > max(regions.shape) / 2):
             regions, shading = self.merged(self.merged(patches, largest=_SMALL_PATCH)[0], shaded=True)
         shading = np.pad(shading.swapaxes(1, 2), [(0, 0), (0, 0), (0, 6 - shading.shape[1])])
@@ -179,28 +199,28 @@ class _Picture:
             _sharpen(self.planes, regions, np.ascontiguousarray(shading), self.noise)
         regions = self.merged(self.connected(regions), 0.0 if shaded else _BORDER_COST)[0]
         first, second, lengths, steps = self.steps(regions)
-        smooth = shaded & (lengths > 10) & (steps < 0.005 + 2 * self.noise / np.sqrt(lengths))
+        smooth = shaded & (lengths > _SEAM_LENGTH) & (steps < _SEAM_STEP + 2 * self.noise / np.sqrt(lengths))
         return groups(int(regions.max()) + 1, first[smooth], second[smooth])[regions]
 
 
 def borders(planes: Grey) -> Iterator[tuple[Points, float]]:
     """The borders between faces, each with how far it may stray from the true edge: more where contrast is low."""
-    from scipy import ndimage
-
     noise = noise_of(planes[0])
-    gradient = np.sqrt(sum(ndimage.gaussian_gradient_magnitude(plane, 1.0) ** 2 for plane in planes))
-    ink, width = strokes(planes[0], gradient > 0.02 + noise, noise)
-    picture = _Picture(planes, noise, 1e-4 + 1 / (1 + (gradient / (0.7 * noise)) ** 4), ink)
+    gradient = np.sqrt(sum(steepness(plane) ** 2 for plane in planes))
+    ink, width = strokes(planes[0], gradient > _EDGE_SLOPE + noise, noise)
+    picture = _Picture(planes, noise, 1e-4 + 1 / (1 + (gradient / (_FLAT_SLOPE * noise)) ** 4), ink)
     regions = picture.faces(gradient)
     steps = {(a, b): step for a, b, _, step in zip(*picture.steps(regions), strict=True)}
-    blank = ink | (np.bincount(regions.ravel()) < 12 + width**2)[regions]
+    blank = ink | (np.bincount(regions.ravel()) < _LEAST_FACE + width**2)[regions]
     if width and not blank.all():  # the faces grow to the middle of the strokes
-        regions = regions[tuple(ndimage.distance_transform_edt(blank, return_distances=False, return_indices=True))]
+        from scipy.ndimage import distance_transform_edt
+
+        regions = regions[tuple(distance_transform_edt(blank, return_distances=False, return_indices=True))]
     # What the frame cuts off is closed along the frame.
     rim = np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])
     for run, sides in _chains(np.pad(regions, 1, constant_values=np.bincount(rim).argmax())):
         step = steps.get((min(sides), max(sides)), 1.0) + 1e-6
-        yield run - 1, float(min(1.6 + 0.15 * width + 3 * noise / step, 9))
+        yield run - 1, float(min(_SLACK + _SLACK_PER_WIDTH * width + _SLACK_PER_NOISE * noise / step, _MOST_SLACK))
 
 
 def _chains(regions: Ids) -> Iterator[tuple[Points, tuple[int, int]]]:

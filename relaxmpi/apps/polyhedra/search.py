@@ -19,6 +19,10 @@ LEAST_EDGES = 5  # any four-sided face looks like many solids
 _FRONT, _SURE, _CERTAIN = 0.86, 0.92, 0.96  # scores; a sure one needs no second opinion
 _WHOLE = 0.8  # the recall from which a view may be one of two objects that touch
 _MOST_SPLITS = 3
+_NEARBY, _TOUCHING = 0.3, 0.02  # of a part's size: how near another part is, to be heard and to cover it
+_SCRAP, _OPEN_SCRAP = 0.15, 0.5  # of the largest part's size, below which an unnamed one goes: with a face, and without
+_ALONG = 0.6  # the share of a piece's length that lies along a known object, if it is part of it
+_BETTER = 0.01  # by how much another reading must win
 
 
 @dataclass(eq=False)
@@ -52,7 +56,7 @@ def _targets(parts: list[Part], reading: Reading, tolerance: float) -> Iterator[
     """Another part is in front where one of this part's loose ends stops on it, or if that was split off it."""
     boxes = np.array([[other.drawing.points.min(0), other.drawing.points.max(0)] for other in reading])
     for part in parts:
-        own, margin = part.drawing, 0.3 * part.drawing.size
+        own, margin = part.drawing, _NEARBY * part.drawing.size
         part.reach = tolerance * own.size
         close = (boxes[:, 0] < own.points.max(0) + margin) & (boxes[:, 1] > own.points.min(0) - margin)
         near = (reading[number] for number in np.flatnonzero(close.all(1)) if reading[number] is not part)
@@ -61,7 +65,7 @@ def _targets(parts: list[Part], reading: Reading, tolerance: float) -> Iterator[
         nearby, covers = [], []
         for other in others:
             ends = other.points[other.edges]
-            if len(ends) > 3 and (distances(tips, ends[:, 0], ends[:, 1]) < 0.02 * own.size).any():
+            if len(ends) > 3 and (distances(tips, ends[:, 0], ends[:, 1]) < _TOUCHING * own.size).any():
                 covers.append(other.points)
             else:
                 nearby.append(ends)
@@ -98,7 +102,7 @@ def _without_scraps(reading: Reading, index: Index, threshold: float) -> Reading
     for part in sorted(reading, key=lambda part: -part.length):
         drawing, known = part.drawing, [other for other in kept if other.score >= threshold]
         if kept and part.score < threshold:
-            small = drawing.size < (0.15 if len(core(drawing).edges) else 0.5) * kept[0].drawing.size
+            small = drawing.size < (_SCRAP if len(core(drawing).edges) else _OPEN_SCRAP) * kept[0].drawing.size
             if small or len(drawing.edges) < 3:
                 continue
         middles = drawing.points[drawing.edges].mean(1)
@@ -106,7 +110,7 @@ def _without_scraps(reading: Reading, index: Index, threshold: float) -> Reading
             (other.reach, other.ranked[0][2].points[index.views[other.ranked[0][0]].drawing.edges]) for other in known
         )
         along = (distances(middles, ends[:, 0], ends[:, 1]).min(1) < reach for reach, ends in posed)
-        if not any(np.average(lies, weights=drawing.lengths) > 0.6 for lies in along):
+        if not any(np.average(lies, weights=drawing.lengths) > _ALONG for lies in along):
             kept.append(part)
     return kept
 
@@ -189,7 +193,7 @@ class Search:
         for (number, _), reading in zip(others, self._read([cut for _, cut in others]), strict=True):
             named = any(part.score >= self.threshold for part in reading)
             least = self.threshold if clusters[number].is_exact else 0.0  # its Ts are seldom in doubt
-            if named and _merit(reading) > max(least, _merit(best[number]) + 0.01):
+            if named and _merit(reading) > max(least, _merit(best[number]) + _BETTER):
                 best[number] = reading
         kept = (part for reading in best for part in _without_scraps(reading, self.index, self.threshold))
         return sorted(kept, key=lambda part: -part.length)

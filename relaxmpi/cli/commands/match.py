@@ -21,24 +21,27 @@ def _draw(path: Path, rows: Any, labels: Any) -> None:
     import numpy as np
     from PIL import Image, ImageDraw
 
+    from relaxmpi.apps.region_pictures import font
     from relaxmpi.formats.images import write_image
     from relaxmpi.report.pictures import class_colors
 
     ends = rows.reshape(len(rows), -1, 2)
     low, high = ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
     ends = _SIDE / 2 + (ends - (low + high) / 2) * (0.86 * _SIDE / ((high - low).max() or 1))
-    radius, colors = int(np.clip(200 / np.sqrt(len(rows)), 2, 10)), class_colors(10).tolist()
+    radius, colors = int(np.clip(200 / np.sqrt(len(rows)), 2, 10)), list(map(tuple, class_colors(10).tolist()))
     numbered = _NUMBERED if labels.max() < _NUMBERED else 0
     image = Image.new("RGB", (_SIDE, _SIDE), "white")
     pen = ImageDraw.Draw(image)
-    for item, label in zip(ends, labels.tolist(), strict=True):
-        color, (x, y) = tuple(colors[label % 10 if label >= 0 else -1]), item.mean(axis=0)
-        if len(item) > 1:
-            pen.line(item.reshape(-1).tolist(), color, radius)
+    middles, lines = ends.mean(axis=1), ends.shape[1] > 1
+    shapes = ends.reshape(-1, 4) if lines else np.hstack([middles - radius, middles + radius])
+    for number, (shape, label) in enumerate(zip(shapes.tolist(), labels.tolist(), strict=True)):
+        color = colors[label % 10 if label >= 0 else -1]
+        if lines:
+            pen.line(shape, color, radius)
         else:
-            pen.ellipse([x - radius, y - radius, x + radius, y + radius], color)
+            pen.ellipse(shape, color)
         if 0 <= label < numbered:
-            pen.text((x + radius + 2, y + 2), str(label), (40, 44, 52), font_size=28)
+            pen.text((middles[number, 0] + radius + 2, middles[number, 1] + 2), str(label), (40, 44, 52), font(28))
     write_image(path, np.asarray(image.reduce(2)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any
 
@@ -31,14 +32,14 @@ def _path_counts(
     edges, weights = (edges, weights) if weights.all() else (edges[weights > 0], weights[weights > 0])
     half = np.zeros(n, np.int8)
     half[seeds[np.lexsort((keyed_uniform(seeds), known[seeds]))[::2]]] = 1
-    marked = (known >= 0)[edges]
+    marked = (known >= 0).take(edges)
     direct, mixed = marked[:, 0] & marked[:, 1], np.flatnonzero(marked[:, 0] != marked[:, 1])
     seed, other = (edges[mixed, side] for side in (marked[mixed, 1] * 1, marked[mixed, 0] * 1))
     heard = [
         csr_array(((weights[mixed] / degrees[other].astype(float))[own], (other[own], known[seed[own]])), shape=(n, m))
         for own in (half[seed] == 0, half[seed] == 1)
     ]
-    touched = (np.diff(heard[0].indptr) + np.diff(heard[1].indptr) > 0)[edges]
+    touched = (np.diff(heard[0].indptr) + np.diff(heard[1].indptr) > 0).take(edges)
     inner = np.flatnonzero(touched[:, 0] & touched[:, 1])
     inner = inner[:: len(inner) // _SAMPLED_EDGES + 1]
     single = eye_array(m, format="csr")
@@ -68,14 +69,15 @@ def _likelihood(joint: Table, counts: list[Table]) -> float:
     return total
 
 
-def _improved(joint: Table, counts: list[Table], prior: Table) -> Table:
-    """One step of expectation maximisation: each path is shared out among the edges that it may have taken."""
-    step = joint / joint.sum(axis=1, keepdims=True)
-    powers, used = [np.linalg.matrix_power(step, power) for power in range(len(counts) + 1)], prior.copy()
+def _improved(joints: Table, counts: list[Table], prior: Table) -> Table:
+    """One step of expectation maximisation for each table: a path is shared out among the edges it may have taken."""
+    step = joints / joints.sum(axis=2, keepdims=True)
+    powers, used = [np.eye(len(prior)), *accumulate([step] * len(counts), np.matmul)], prior
     for length, count in enumerate(counts, 1):
+        ratios = count / powers[length]
         for before in range(length):
-            used += step * (powers[before].T @ (count / powers[length]) @ powers[length - 1 - before].T)
-    return np.asarray((used + used.T) / (2 * used.sum()))
+            used = used + step * (powers[before].mT @ ratios @ powers[length - 1 - before].mT)
+    return np.asarray((used + used.mT) / (2 * used.sum(axis=(1, 2), keepdims=True)))
 
 
 def learn_affinity(
@@ -97,9 +99,9 @@ def learn_affinity(
     if m > _MOST_FITTED or not 0 < freedom < paths:
         return simple, paths
     prior = m * m * simple
-    fits = [simple, (counts[0] + simple) / (counts[0].sum() + 1)]
+    fits = np.array([simple, (counts[0] + simple) / (counts[0].sum() + 1)])
     for _ in range(100):
-        fits = [_improved(joint, assumed, prior) for joint in fits]
+        fits = _improved(fits, assumed, prior)
     gain, full = max(
         ((_likelihood(fit, assumed) - _likelihood(simple, assumed), fit) for fit in fits), key=itemgetter(0)
     )
@@ -112,5 +114,7 @@ def with_margins(joint: Table, shares: Table) -> Table:
     """The same odds ratios, with rows and columns that sum to `shares` (Sinkhorn's scaling)."""
     scale = np.ones(len(shares))
     for _ in range(200):
-        scale = np.sqrt(scale * shares / (joint @ scale))
+        before, scale = scale, np.sqrt(scale * shares / (joint @ scale))
+        if scale.tobytes() == before.tobytes():
+            break
     return np.asarray((joint + joint.T) / 2 * np.outer(scale, scale))

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import positions_in
 from relaxmpi.apps.layers import slabs
-from relaxmpi.apps.smoothing import Smoothing
-from relaxmpi.apps.spreading import NetworkLabels
+from relaxmpi.apps.node_table import write_by_node
 from relaxmpi.formats.images import write_image
 from relaxmpi.formats.tiff import write_tiff
-from relaxmpi.model.sheets import write_csv
 from relaxmpi.report.pictures import class_colors
 from relaxmpi.report.views import field_view, view_of
+
+if TYPE_CHECKING:
+    from relaxmpi.apps.smoothing import Smoothing
+    from relaxmpi.apps.spreading import NetworkLabels
+
+_STEPS = 1000  # of a written confidence
 
 
 def _unpacked(values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -63,8 +67,14 @@ def write_network(folder: Path, result: NetworkLabels) -> None:
     """labels.csv, and a drawing of the known nodes and of all."""
     assert result.problem is not None
     graph = result.problem.graph
-    rows = zip(graph.node_names(), result.label_names(), result.confidence.astype(float).round(3).tolist(), strict=True)
-    write_csv(folder / "labels.csv", ("node", "label", "confidence"), rows)
+    steps = np.rint(_STEPS * np.nan_to_num(result.confidence).astype(float)).astype(np.intp)
+    codes = result.places.astype(np.intp) * (_STEPS + 1) + steps
+
+    def cells(code: int) -> tuple[Any, float]:
+        place, step = divmod(code, _STEPS + 1)
+        return result.classes[place], step / _STEPS
+
+    write_by_node(folder / "labels.csv", ("node", "label", "confidence"), graph.node_names(), codes, cells)
     view, colors = view_of(graph), class_colors(len(result.classes))
     write_image(folder / "input.png", view.picture(colors[view.pick(result.known)]))
     write_image(folder / "answer.png", view.picture(colors[view.pick(result.places)]))

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from relaxmpi.apps.affinity import learn_affinity, with_margins
 from relaxmpi.apps.answers import in_label_numbers, one_thread, smallest_type, world_in
 from relaxmpi.apps.calibration import Planes, Softening, chance_right, fit_confidence, fit_softening, odds_of
+from relaxmpi.formats.known import KnownLabels
 from relaxmpi.formats.listing import FileGraph
 from relaxmpi.model.checks import NON_NEGATIVE, real_array, value_range
 from relaxmpi.model.errors import InputError
@@ -86,7 +87,10 @@ def _numbered(classes: tuple[Any, ...]) -> bool:
 
 def _known_labels(graph: Graph, known: Any) -> tuple[tuple[Any, ...], NDArray[np.int16]]:
     """The classes in order, and each node's place among them, or -1."""
-    if isinstance(known, Mapping) or hasattr(known, "to_dict"):
+    if isinstance(known, KnownLabels) and known.graph is graph:
+        nodes = np.flatnonzero(known.places >= 0)
+        classes, places = known.classes, known.places[nodes]
+    elif isinstance(known, Mapping) or hasattr(known, "to_dict"):
         given = {node: label for node, label in known.items() if label is not None and label == label}
         nodes = np.fromiter(map(Names(graph, None).node, given), np.int64, len(given))
         labels = [label.item() if isinstance(label, np.generic) else label for label in given.values()]
@@ -147,7 +151,7 @@ class _Network:
             strengths = np.ones(graph.num_edges, np.float32) if self.weights is None else self.weights
             self.degrees = np.add(*(np.bincount(side, self.weights, graph.num_nodes) for side in ends.T), dtype="f4")
             scale = 1 / np.sqrt(np.where(self.degrees > 0, self.degrees, np.float32(1)))
-            self.balanced_weights = strengths * scale[ends[:, 0]] * scale[ends[:, 1]]
+            self.balanced_weights = strengths * scale.take(ends[:, 0]) * scale.take(ends[:, 1])
         self.held = _held_back(self.known)
         self.joint, self.paths = self.fitted(learn_affinity, ends, strengths, self.degrees, self.known)
 
@@ -226,7 +230,8 @@ def _shares(known: NDArray[np.int16]) -> NDArray[np.float64]:
 def _reach_the_rest(planes: Planes, table: NDArray[Any], ends: NDArray[np.int64], weights: NDArray[Any]) -> None:
     """Nodes that the rounds did not reach take the evidence of the nearest that they did."""
     reached = np.asarray(planes.any(axis=0))
-    ends = ends[np.flatnonzero(~(reached[ends[:, 0]] & reached[ends[:, 1]]) & (weights > 0))]
+    both = reached.take(ends)
+    ends = ends[np.flatnonzero(~(both[:, 0] & both[:, 1]) & (weights > 0))]
     if (front := ends[reached[ends]]).size:
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import dijkstra

@@ -90,10 +90,14 @@ def contest(work, own, peer, truth=None):
         notes = [f": {(labels != truth).mean():.1%} wrong" for labels in (own.answer.labels, peer.answer)]
     yield Row(f"{own.name}, {work}{notes[0]}", mine, peer.name + notes[1], theirs, faster=2)
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--out", Path(folder, "run"), "--quiet"] + ["--force"] * (own.words[0] != "index")
-        command, (script, *words) = _python("-m", "relaxmpi", *own.line(folder), *flags), peer.line(folder)
+        words, (script, *given) = own.line(folder), peer.line(folder)
+
+        def in_new_folder(*line):
+            return lambda: _python(*line, tempfile.mkdtemp(dir=folder))()
+
+        command = in_new_folder("-m", "relaxmpi", *words, "--quiet", "--out")
         mine = min(best_time(command, 1), _seconds(command))
-        theirs = _seconds(_python("-m", f"benchmarks.peers.{script}", *words, folder))
+        theirs = _seconds(in_new_folder("-m", f"benchmarks.peers.{script}", *given))
     yield Row("the same by the command", mine, "that as a script", theirs, faster=2)
     if 2 * mine > theirs and 2 * (start := _seconds(_python("-c", "import numpy, llvmlite.binding"))) > theirs / 2:
         yield Row("starting Python with NumPy and llvmlite alone", start, "that script", theirs)

@@ -1,6 +1,7 @@
-"""Looking up views of polyhedra, and filtering very large drawings."""
+"""`lines`, `index` and `recognize`, and the lookup among many views."""
 
 import itertools
+import json
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from benchmarks import scenes
 from benchmarks.contest import File, Side, contest, ours
 from benchmarks.harness import Row, best_time, group
 from relaxmpi.apps.polyhedra.database import Index
+from relaxmpi.apps.polyhedra.render import scene_of, view_of
 
 
 def random_view(seed, faces=24):
@@ -79,3 +81,54 @@ def app_lines():
         peer = Side("filtering in NumPy", partial(lines, drawing.points, drawing.edges), ["lines", file])
         yield from contest(f"{junctions:,} junctions", own, peer)
         assert np.array_equal(np.packbits(own.answer.state, 1, "little")[:, 0], peer.answer[0])
+
+
+_SOLIDS = ("cube", "prism3", "prism5", "prism8", "l-block", "t-block")
+
+
+def _views(count):
+    return {name: [view_of(name, [77, seed]).drawing().to_dict() for seed in range(count)] for name in _SOLIDS}
+
+
+def _save_views(views, folder):
+    for name, drawings in views.items():
+        (folder / name).mkdir(parents=True)
+        for number, drawing in enumerate(drawings):
+            (folder / name / f"{number}.json").write_text(json.dumps(drawing))
+
+
+@group
+def app_index():
+    """Drawings of six solids in random poses. The baseline is ours with NumPy's fitting; both keep the same views."""
+    from benchmarks.peers.polyhedra import fitted_by_numpy
+
+    for count in (5, 200):
+        words = ["index", File("views", partial(_save_views, views := _views(count)))]
+        own = ours(partial(rx.apps.index, views), words)
+        peer = Side("the fitting in NumPy", fitted_by_numpy()(own.call), ["polyhedra", words[1]])
+        yield from contest(f"{count * len(views):,} views", own, peer)
+        assert [view.sources for view in own.answer.views] == [view.sources for view in peer.answer.views]
+
+
+def _heaps(count):
+    """Pairs of solids that overlap, side by side."""
+    pairs = itertools.islice(itertools.cycle(itertools.permutations(_SOLIDS, 2)), count)
+    drawings = [scene_of(*pair, seed=[78, seed]).drawing() for seed, pair in enumerate(pairs)]
+    firsts, step = np.cumsum([0] + [len(each.points) for each in drawings]), 3 * drawings[0].size
+    points = [each.points + step * np.array(divmod(number, 10)) for number, each in enumerate(drawings)]
+    edges = [each.edges + first for each, first in zip(drawings, firsts, strict=False)]
+    return rx.apps.Drawing(np.concatenate(points), np.concatenate(edges), straight=drawings[0].straight)
+
+
+@group
+def app_recognize():
+    """Drawings, against an index of 40 poses of each of those solids. The same baseline; both give the same names."""
+    from benchmarks.peers.polyhedra import fitted_by_numpy
+
+    index = rx.apps.index(_views(40))
+    for count in (1, 30):
+        files = File("scene.json", (scene := _heaps(count)).save), File("index", index.save)
+        own = ours(partial(rx.apps.recognize, scene.to_dict(), index), ["recognize", files[0], "--index", files[1]])
+        peer = Side("the fitting in NumPy", fitted_by_numpy()(own.call), ["polyhedra", *files])
+        yield from contest(f"{2 * count} solids", own, peer)
+        assert own.answer.details["found"] == peer.answer.details["found"]

@@ -32,7 +32,7 @@ def color(
     Example: relaxmpi color queen8_8.col --colors 9 --out runs/queens
     """
     import relaxmpi as rx
-    from relaxmpi.model.sheets import write_csv
+    from relaxmpi.apps.node_table import write_by_node
 
     protect_inputs(job, [graph], "colors.csv")
     with job.world.together():
@@ -42,7 +42,6 @@ def color(
     def table(folder: Path) -> None:
         (folder / "colors.csv").unlink(missing_ok=True)
         if result.verdict == "yes":
-            rows = zip(loaded.node_names(), result.labels.tolist(), strict=True)
-            write_csv(folder / "colors.csv", ("node", "color"), rows)
+            write_by_node(folder / "colors.csv", ("node", "color"), loaded.node_names(), result.labels, lambda k: [k])
 
     job.finish(result, table)

@@ -29,7 +29,7 @@ def _nearest(ours, theirs, slant):
     gaps = local.imag**2 + 4 * beyond**2 + far[:, :, None]
     best = gaps.argmin(axis=3)[..., None]
     gap, share = (np.take_along_axis(each, best, 3)[..., 0] for each in (gaps, local.real / spans[:, None]))
-    return starts[..., None] + (ways * lengths)[..., None] * _SHARES, best[..., 0], gap, share
+    return starts[..., None] + (ways * lengths)[..., None] * _SHARES, best[..., 0], gap, share.clip(-1e3, 1e3)
 
 
 def _posed(pose, values, normals, targets, weights):

@@ -22,6 +22,7 @@ from relaxmpi.model.result import Result
 from relaxmpi.model.sources import Source, block_shape
 from relaxmpi.solvers.solve import solve
 from relaxmpi.solvers.stages import with_arrays
+from relaxmpi.vector.native import native
 
 NO_EDGE = 8
 _ROUNDS = 20  # the labeling is at its best about here, and then slowly decays
@@ -53,24 +54,54 @@ def _compatibility(offset: tuple[int, ...]) -> NDArray[np.float64]:
     return table.round(12)
 
 
+@native
+def _respond(padded: Planes, sums: Planes, responses: Planes) -> None:
+    """`sums` is room for one row: (4, channels, columns)."""
+    third, colored = np.float32(3), len(padded) > 1
+    red, green, blue = np.float32(_LUMINANCE[0]), np.float32(_LUMINANCE[1]), np.float32(_LUMINANCE[2])
+    for y in range(responses.shape[1]):
+        for c in range(len(padded)):
+            above, level, below = padded[c, y], padded[c, y + 1], padded[c, y + 2]
+            for k in range(4):
+                for x in range(responses.shape[2]):
+                    east, southeast = level[x + 2] - level[x], below[x + 2] - above[x]
+                    south, southwest = below[x + 1] - above[x + 1], below[x] - above[x + 2]
+                    first = east + southeast if k < 2 else southeast + south if k == 2 else south + southwest
+                    sums[k, c, x] = first + (
+                        -southwest if k == 0 else south if k == 1 else southwest if k == 2 else -east
+                    )
+        for k in range(4):
+            for x in range(responses.shape[2]):
+                if colored:  # two colours of one brightness also make an edge, so brightness gives only the sign
+                    r, g, b = sums[k, 0, x], sums[k, 1, x], sums[k, 2, x]
+                    size = np.sqrt((r * r + g * g + b * b) / third**3)
+                    responses[k, y, x] = -size if red * r + green * g + blue * b < 0 else size
+                else:
+                    responses[k, y, x] = sums[k, 0, x] / third
+
+
 def _responses(padded: Planes) -> Planes:
     """(4, rows, columns) from (channels, rows + 2, columns + 2). A unit step in direction k is 1, in k + 4 is -1."""
+    channels, rows, columns = padded.shape
+    responses = np.empty((4, rows - 2, columns - 2), np.float32)
+    _respond(np.ascontiguousarray(padded), np.empty((4, channels, columns - 2), np.float32), responses)
+    return responses
 
-    def at(dy: int, dx: int) -> Planes:
-        return padded[:, 1 + dy : padded.shape[1] - 1 + dy, 1 + dx : padded.shape[2] - 1 + dx]
 
-    east, southeast, south, southwest = (at(dy, dx) - at(-dy, -dx) for dy, dx in ((0, 1), (1, 1), (1, 0), (1, -1)))
-    sums = [
-        east + southeast - southwest,
-        east + southeast + south,
-        southeast + south + southwest,
-        south + southwest - east,
-    ]
-    if len(padded) == 1:
-        return np.asarray(np.concatenate(sums) / np.float32(3))
-    # Two colours of one brightness also make an edge, so brightness gives only the sign.
-    signs = [sum(np.float32(share) * plane for share, plane in zip(_LUMINANCE, s, strict=True)) for s in sums]
-    return np.asarray(np.copysign(np.sqrt([sum(np.square(s)) / np.float32(27) for s in sums]), signs))
+@native
+def _share_out(around: Planes, edge: Planes, line: Planes, rows: Planes) -> None:
+    """Each pixel's chance of an `edge` goes to the directions, by the squares of their responses."""
+    zero, width = np.float32(0), edge.shape[1]
+    for y in range(len(edge)):
+        for k in range(NO_EDGE):
+            signed, sign = around[k % 4, y + _REACH, _REACH:], np.float32(1 if k < 4 else -1)
+            for x in range(width):
+                line[k, x] = max(sign * signed[x], zero) ** 2 + np.float32(1e-30)
+                line[NO_EDGE, x] = line[k, x] + (line[NO_EDGE, x] if k else zero)
+        for x in range(width):
+            scale, rows[y, x, NO_EDGE] = edge[y, x] / line[NO_EDGE, x], np.float32(1) - edge[y, x]
+            for k in range(NO_EDGE):
+                rows[y, x, k] = line[k, x] * scale
 
 
 def _without_specks(planes: Planes) -> Planes:
@@ -144,15 +175,13 @@ def edges_problem(image: Any, contrast: float | None = None) -> tuple[Problem, f
         rows = np.empty((*block_shape(block), 9), np.float32)
         for slab in slabs(block, _CHUNK):
             around = _responses(picture.around(slab, 1 + _REACH))
-            signed, sizes = around[:, _REACH:-_REACH, _REACH:-_REACH], np.abs(around).max(axis=0)
+            sizes = np.abs(around).max(axis=0)
             # A strong edge is measured against itself, which keeps it as thin as a faint one.
             local = np.maximum(highest_within(sizes, 2 * _REACH + 1) - np.float32(allowance), np.float32(least))
             edge = np.clip(
                 np.square(np.minimum(sizes[_REACH:-_REACH, _REACH:-_REACH] / local, 1)), _OPEN_MIND, 1 - _OPEN_MIND
             )
-            squares = np.square(np.maximum(np.concatenate([signed, -signed]), 0)) + np.float32(1e-30)
-            squares *= edge / sum(squares)
-            np.stack([*squares, 1 - edge], axis=-1, out=rows[rows_of(slab, block)])
+            _share_out(around, edge, np.empty((9, edge.shape[1]), np.float32), rows[rows_of(slab, block)])
         return rows
 
     lattice = Lattice(pixels.shape[:2], 8)

@@ -6,8 +6,10 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, ours
+from benchmarks.contest import File, Side, contest, ours, part
 from benchmarks.harness import Row, best_time, group, shuffled_mesh
+from relaxmpi.apps.match import Matching
+from relaxmpi.parallel.world import World
 
 
 @group
@@ -40,11 +42,13 @@ def app_edges():
         own = ours(partial(rx.apps.edges, image), ["edges", file])
         contrast = own.answer.details["contrast"]
         peer = Side("the same rounds in NumPy", partial(edges, image, contrast), ["edges", file, contrast])
-        rows = list(contest(f"{shape[0]} x {shape[1]}", own, peer))
+        yield from contest(f"{shape[0]} x {shape[1]}", own, peer)
         assert (rx.apps.edges(image, contrast=contrast).labels == peer.answer).mean() > 0.999
-        yield from rows
+        square = np.ones((1000, 1000), np.float32)
+        least = 20 * 8 * 81 * shape[0] * shape[1] * best_time(partial(np.matmul, square, square)) / 1000**3
+        yield Row("of the call, its multiply-adds at the rate of BLAS", least, "all of the peer's call", peer.seconds)
         theirs = best_time(partial(canny, image.mean(axis=2, dtype=np.float32), 2, contrast / 2, contrast), 2)
-        yield Row("the call", rows[0].ours, "scikit-image's Canny", theirs)
+        yield Row("the call", own.seconds, "scikit-image's Canny", theirs)
 
 
 @group
@@ -59,6 +63,8 @@ def app_match():
         rounds = own.answer.rounds
         peer = Side("the same in NumPy and SciPy", partial(match, model, scene, rounds), [*words, rounds])
         yield from contest(f"{count:,} points", own, peer, truth)
+        yield part("the pose, its bend and the tables", partial(Matching, World(), model, scene, None, True), peer)
+        yield part(f"{rounds} rounds with their measurements", partial(rx.solve, own.answer.problem, "sum"), peer)
 
 
 @group

@@ -67,6 +67,7 @@ class Side:
     call: Callable
     words: list | None = None
     answer: object = None
+    seconds: float = 0.0
 
     def run(self):
         self.answer = self.call()
@@ -83,9 +84,15 @@ def ours(call, words):
     return side
 
 
+def part(what, work, peer):
+    """A measurement that explains a miss: some of our time, beside all of the peer's."""
+    return Row(f"of the call, {what}", _seconds(work), "all of the peer's call", peer.seconds)
+
+
 def contest(work, own, peer, truth=None):
     """Where the command misses on a short job, a third row gives what no program with our libraries can get below."""
     mine, theirs, notes = _seconds(own.run), _seconds(peer.run), ["", ""]
+    own.seconds, peer.seconds = mine, theirs
     if truth is not None:
         notes = [f": {(labels != truth).mean():.1%} wrong" for labels in (own.answer.labels, peer.answer)]
     yield Row(f"{own.name}, {work}{notes[0]}", mine, peer.name + notes[1], theirs, faster=2)

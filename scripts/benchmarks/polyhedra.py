@@ -8,10 +8,11 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, ours
+from benchmarks.contest import File, Side, contest, ours, part
 from benchmarks.harness import Row, best_time, group
 from relaxmpi.apps.polyhedra.database import Index
 from relaxmpi.apps.polyhedra.render import scene_of, view_of
+from relaxmpi.apps.polyhedra.sweep import sweep
 
 
 def random_view(seed, faces=24):
@@ -80,6 +81,7 @@ def app_lines():
         own = ours(partial(_filtered, drawing), ["lines", file, "--no-count"])
         peer = Side("filtering in NumPy", partial(lines, drawing.points, drawing.edges), ["lines", file])
         yield from contest(f"{junctions:,} junctions", own, peer)
+        yield part("the check that no lines cross", partial(sweep, drawing), peer)
         assert np.array_equal(np.packbits(own.answer.state, 1, "little")[:, 0], peer.answer[0])
 
 

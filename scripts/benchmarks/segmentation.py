@@ -9,7 +9,7 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, ours
+from benchmarks.contest import File, Side, contest, ours, part
 from benchmarks.harness import DATA, Row, best_time, grid_cut, group
 from relaxmpi.apps.texture import ROUNDS
 from relaxmpi.parallel.launch import call_on_ranks
@@ -67,6 +67,7 @@ def app_texture():
         own = ours(partial(rx.apps.texture, image, marks), ["texture", files[0], "--train", files[1]])
         peer = Side("scikit-image, scikit-learn and bkgco", partial(texture, image, marks), ["texture", *files])
         yield from contest(f"{side} x {side}", own, peer, truth)
+        yield part("fitting two Gaussians a class", partial(rx.apps.train_texture, image, marks), peer)
 
 
 @group
@@ -80,15 +81,19 @@ def app_segment():
 
     from benchmarks.peers.segment import segment
 
-    images = {"a cat": data.chelsea()[::2, ::2], "a retina": data.retina(), "blobs": scenes.painted((750, 1000), 5)[0]}
+    images = {
+        "a cat": data.chelsea()[::2, ::2],
+        "a retina": data.retina()[::2, ::2],
+        "blobs": scenes.painted((750, 1000), 5)[0],
+    }
     for name, image in images.items():
         file = File("image.png", image)
         own = ours(partial(rx.apps.segment, image, 5), ["segment", file, "--classes", 5])
         given = 5, own.answer.details["parameters"]["beta"]
         peer = Side("SciPy's k-means, Gaussians and bkgco", partial(segment, image, *given), ["segment", file, *given])
-        yield from (rows := list(contest(f"{name}, {image.shape[0]} x {image.shape[1]}", own, peer)))
+        yield from contest(f"{name}, {image.shape[0]} x {image.shape[1]}", own, peer)
         theirs = best_time(partial(felzenszwalb, image, scale=300, sigma=0.8, min_size=200), 1)
-        yield Row("the call", rows[0].ours, "felzenszwalb", theirs)
+        yield Row("the call", own.seconds, "felzenszwalb", theirs)
 
 
 @group

@@ -7,8 +7,9 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks import scenes
-from benchmarks.contest import File, Side, contest, ours, peak_memory
+from benchmarks.contest import File, Side, contest, ours, part, peak_memory
 from benchmarks.harness import Row, best_time, group
+from relaxmpi.apps.affinity import learn_affinity
 
 
 def _beside_cuts(shape, classes):
@@ -64,9 +65,11 @@ def app_smooth_network():
         words = ["smooth", files[0], "--known", files[1]]
         own = ours(lambda edges=edges, known=known: rx.apps.smooth(rx.Graph(edges, len(known)), known), words)
         peer = Side("the harmonic function in SciPy", partial(harmonic, edges, known), ["network", *files])
-        yield from (rows := list(contest(f"a network of {nodes:,} nodes", own, peer, truth)))
+        yield from contest(f"a network of {nodes:,} nodes", own, peer, truth)
+        learning = edges, np.ones(len(edges), np.float32), np.bincount(edges.ravel(), minlength=nodes), known
+        yield part("learning how the classes are linked", partial(learn_affinity, *learning), peer)
         if nodes < 10_000:
             graph = nx.Graph(edges.tolist())
             nx.set_node_attributes(graph, {seed: truth[seed] for seed in seeds.tolist()}, "label")
             theirs = best_time(partial(nx.node_classification.harmonic_function, graph))
-            yield Row("the call", rows[0].ours, "NetworkX's `harmonic_function`", theirs, faster=2)
+            yield Row("the call", own.seconds, "NetworkX's `harmonic_function`", theirs, faster=2)

@@ -47,7 +47,7 @@ def with_own_labels(result: Result, rows: NDArray[Any]) -> Result:
 def positions_in(classes: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int16]:
     """The place of each value among the classes, or -1."""
     if values.dtype == np.uint8 and values.size > 256:
-        return positions_in(classes, np.arange(256, dtype=np.uint8))[values]
+        return np.asarray(positions_in(classes, np.arange(256, dtype=np.uint8))[values])
     order = np.argsort(classes)
     places = order.astype(np.int16)[np.searchsorted(classes[order][:-1], values)]
     return np.where(classes[places] == values, places, np.int16(-1))

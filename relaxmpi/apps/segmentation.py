@@ -66,7 +66,7 @@ def _stages(rule: Any, model: str, learns: bool) -> tuple[_Stage, ...]:
 def _as_start(result: Result) -> Result:
     """Its fields, for a run that counts from round 0. Each is let go once that has read it."""
     unread = dict(result.pieces)
-    pieces = {name: partial(lambda name: unread.pop(name)(), name) for name in unread}
+    pieces: dict[str, Any] = {name: partial(lambda name: unread.pop(name)(), name) for name in unread}
     return replace(result, pieces=pieces, rounds=0, history={}, details={}, problem=None)
 
 

@@ -87,6 +87,7 @@ def _numbered(classes: tuple[Any, ...]) -> bool:
 
 def _known_labels(graph: Graph, known: Any) -> tuple[tuple[Any, ...], NDArray[np.int16]]:
     """The classes in order, and each node's place among them, or -1."""
+    places: NDArray[Any]
     if isinstance(known, KnownLabels) and known.graph is graph:
         nodes = np.flatnonzero(known.places >= 0)
         classes, places = known.classes, known.places[nodes]

@@ -235,3 +235,10 @@ def test_the_command(tmp_path):
     assert pictures == {"input.png", "answer.png", *(f"rounds/000{n}.png" for n in range(4))}
     labeled = json.loads((tmp_path / "run" / "labeled.json").read_text())
     assert labeled["labels"] == [line["label"] for line in summary["lines"]]
+
+
+def test_a_saved_drawing_is_the_json_of_its_dict(tmp_path):
+    vertices = {'a"%s': [0, 1e-7], "\u00e9\n": [1e22, 0.1], 3: [-2.5, 7]}
+    drawing = rx.apps.Drawing.from_dict({"vertices": vertices, "edges": list(itertools.combinations(vertices, 2))})
+    drawing.save(tmp_path / "saved.json", labels=["+"])
+    assert (tmp_path / "saved.json").read_text() == json.dumps(drawing.to_dict() | {"labels": ["+"]}) + "\n"

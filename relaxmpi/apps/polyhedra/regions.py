@@ -206,7 +206,7 @@ class _Picture:
 def borders(planes: Grey) -> Iterator[tuple[Points, float]]:
     """The borders between faces, each with how far it may stray from the true edge: more where contrast is low."""
     noise = noise_of(planes[0])
-    gradient = np.sqrt(sum(steepness(plane) ** 2 for plane in planes))
+    gradient: Any = np.sqrt(sum(steepness(plane) ** 2 for plane in planes))
     ink, width = strokes(planes[0], gradient > _EDGE_SLOPE + noise, noise)
     picture = _Picture(planes, noise, 1e-4 + 1 / (1 + (gradient / (_FLAT_SLOPE * noise)) ** 4), ink)
     regions = picture.faces(gradient)

@@ -90,7 +90,7 @@ class Start(Pass):
             elif kind == "set":
                 state = state & LabelSet.between(node.code, node.num_labels, label, label + 1)
             elif self.form == "costs":
-                state = where(node.labels == label, state - state[label], abs(state) + 1)
+                state = where(node.labels == label, 0.0, abs(state) + 1)
             else:  # not the bare label, from which no multiplicative rule can move
                 state = normalize(state + 2 * (node.labels == label))
         _write_returned(node, "state", state, self.function)

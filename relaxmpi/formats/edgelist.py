@@ -129,24 +129,26 @@ def _weight_column(layout: _Layout, rows: list[Row], wanted: str | bool) -> int 
 
 
 @native
-def _rank(ids: Ints, ranks: Any, used: Ints) -> int:
-    """Replaces each id by its rank, and gives the number of those used."""
+def _mark(ids: Ints, used: Any) -> None:
     for number in ids:
-        ranks[np.uint64(number)] = 1
-    count = 0
-    for number in range(len(ranks)):
-        used[count], ranks[number], count = number, count, count + ranks[number]
-    for place in range(len(ids) if count < len(ranks) else 0):
-        ids[place] = ranks[np.uint64(ids[place])]
-    return count
+        used[np.uint64(number)] = True
+
+
+@native
+def _renumber(ids: Ints, counts: Any) -> None:
+    for place, number in enumerate(ids):
+        ids[place] = counts[np.uint64(number)] - 1
 
 
 def _dense(ids: Ints) -> Listing | None:
     """Such ids need no sorting. Read as unsigned, a negative one is huge, as is a word that is no number."""
     if not ids.size or (stop := int(ids.view(np.uint64).max()) + 1) > 8 * ids.size:
         return None
-    count = _rank(ids.ravel(), np.zeros(stop, np.int32), used := np.empty(stop, np.int64))
-    return Listing(ids, range(stop) if count == stop else used[:count])
+    _mark(ids.ravel(), used := np.zeros(stop, bool))
+    if used.all():
+        return Listing(ids, range(stop))
+    _renumber(ids.ravel(), np.cumsum(used, dtype=np.int32))
+    return Listing(ids, np.flatnonzero(used))
 
 
 def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
@@ -167,9 +169,7 @@ def _doubts(names: list[str], line_of: Callable[[int], int]) -> list[str]:
     return []
 
 
-def _nodes(table: Table, ends: Ints) -> Listing:
-    if listing := _dense(ends):
-        return listing
+def _named(table: Table, ends: Ints) -> Listing:
     pairs, distinct = numbered(table.text, ends)
 
     def line_of(place: int) -> int:
@@ -205,14 +205,14 @@ def _edges(table: Table, layout: _Layout) -> Listing:
     if layout.delimiter == " " or layout.titles or layout.width == max(layout.columns) + 1:
         table.check_width(layout.width)
     ends = table.columns(source, target)
-    if (empty := ends == EMPTY).any():
+    if not (listing := _dense(ends)) and (empty := ends == EMPTY).any():
         line, cells = table.row(row := empty.argmax() // 2)
         if row < len(table) - 1 or not _TOTAL.fullmatch(plain_title("".join(strings(table.text, ends[row])))):
             raise Fault(f"an edge needs two nodes, not {quoted(' '.join(cells).strip())}", line)
         layout.notes.append(f"the total on line {line} left out")
         table, ends = table[:-1], ends[:-1]
     weights = _weights(table, *weighted) if weighted else None
-    listing = _nodes(table, ends)
+    listing = listing or _named(table, ends)
     listing.weights = weights
     listing.notes += layout.notes
     return listing

@@ -96,7 +96,7 @@ class FileGraph(Graph):
 
     def __init__(self, listing: Listing, repeats: str = "mean") -> None:
         """It takes over the listing's arrays, which the reader has checked."""
-        pairs, weights, self.self_loops, differing = merged(listing.pairs, listing.weights, repeats)
+        pairs, weights, self.self_loops, differing = merged(listing.pairs, len(listing.names), listing.weights, repeats)
         if weights is not None and listing.mirrored and repeats == "sum":
             weights /= 2
         if len(pairs) < len(listing.pairs) and weights is not None and not np.isfinite(weights).all():

@@ -81,7 +81,7 @@ def read_dimacs(text: Text) -> Listing:
     rows = _rows(numbers, (2, 3), marked=True)
     listing = _listing(numbers, rows, declared_names(nodes, len(rows), header[0]))
     if edges != len(rows):  # published files count an edge once or twice, whichever way they list it
-        kept = merged(listing.pairs.copy(), None, "first")[0]
+        kept = merged(listing.pairs.copy(), nodes, None, "first")[0]
         distinct = len(kept) + len(np.unique(listing.pairs[listing.pairs[:, 0] == listing.pairs[:, 1], 0]))
         if edges == 2 * distinct == 2 * len(rows):
             listing.notes.append(f"the header's {edges} taken to count each edge twice")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from relaxmpi.formats.scan import Ints, Reals
-from relaxmpi.formats.words import AHEAD, SEED, mixed
-from relaxmpi.vector.native import native, prefetch
+from relaxmpi.formats.words import SEED, mixed
+from relaxmpi.vector.native import native
 
 REPEATS = ("mean", "sum", "max", "first")
 _MEAN, _SUM, _MAX, _FIRST = range(4)
@@ -16,36 +16,35 @@ _COUNT, _REST, _LEAST, _MOST = range(4)  # what is kept of the later weights of 
 
 
 @native
-def _key(pairs: Ints, row: int) -> Any:
+def _key(pairs: Ints, row: int, node_bits: int) -> Any:
     u, v = pairs[np.uint64(row), 0], pairs[np.uint64(row), 1]
-    return min(u, v) << 31 | max(u, v)
+    return min(u, v) << node_bits | max(u, v)
 
 
 @native
-def _hash_rows(pairs: Ints, seed: int, mask: int, hashes: Ints) -> int:
-    """The bits of `mask` hold the row. Gives the number of self-loops."""
+def _sort_keys(pairs: Ints, node_bits: int, row_bits: int, seed: int, keys: Ints) -> int:
+    """Each edge above its row; or a hash of it, if there is a seed. Gives the number of self-loops."""
     loops = 0
     for row in range(len(pairs)):
-        hashes[row] = mixed(_key(pairs, row) ^ seed) & ~mask | row
+        key = _key(pairs, row, node_bits)
+        keys[row] = (mixed(key ^ seed) >> row_bits if seed else key) << row_bits | row
         loops += pairs[row, 0] == pairs[row, 1]
     return loops
 
 
 @native
-def _find_repeats(pairs: Ints, hashes: Ints, mask: int, places: Any) -> int:
-    """From the sorted hashes, `places` gets for each repeat one more than the row that it repeats."""
-    start = repeats = 0
-    for at in range(1, len(hashes)):
-        if (hashes[at] ^ hashes[at - 1]) & ~mask:
+def _find_repeats(pairs: Ints, node_bits: int, row_bits: int, seed: int, keys: Ints, places: Any) -> int:
+    """From the sorted keys, `places` gets for each repeat one more than the row that it repeats."""
+    start, repeats, mask = 0, 0, (1 << row_bits) - 1
+    for at in range(1, len(keys)):
+        if (keys[at] ^ keys[at - 1]) >> row_bits == 0:
+            first, row = np.uint64(start), keys[at] & mask
+            while seed and _key(pairs, keys[first] & mask, node_bits) != _key(pairs, row, node_bits):
+                first += np.uint64(1)
+            if keys[first] != keys[at]:
+                places[np.uint64(row)], repeats = (keys[first] & mask) + 1, repeats + 1
+        else:
             start = at
-            continue
-        prefetch(pairs, hashes[min(at + AHEAD, len(hashes) - 1)] & mask)
-        prefetch(pairs, hashes[min(at + AHEAD - 1, len(hashes) - 1)] & mask)
-        first, row = start, hashes[at] & mask
-        while _key(pairs, hashes[first] & mask) != _key(pairs, row):
-            first += 1
-        if first < at:
-            places[row], repeats = (hashes[first] & mask) + 1, repeats + 1
     return repeats
 
 
@@ -83,13 +82,14 @@ def _merge_weights(weights: Reals, places: Any, way: int, later: Reals) -> int:
     return differing
 
 
-def merged(pairs: Ints, weights: Reals | None, repeats: str) -> tuple[Ints, Reals | None, int, int]:
+def merged(pairs: Ints, nodes: int, weights: Reals | None, repeats: str) -> tuple[Ints, Reals | None, int, int]:
     """The edges and their weights, in the memory given; the number of self-loops, and of edges whose weights differ."""
-    hashes, places = np.empty(len(pairs), np.int64), np.zeros(len(pairs), np.int32)
-    mask = (1 << len(pairs).bit_length()) - 1
-    loops, differing = _hash_rows(pairs, SEED, mask, hashes), 0
-    hashes.sort()  # twice as quick as a hash table
-    if not (repeated := _find_repeats(pairs, hashes, mask, places)) and not loops:
+    keys, places = np.empty(len(pairs), np.int64), np.zeros(len(pairs), np.int32)
+    node_bits, row_bits = nodes.bit_length(), len(pairs).bit_length()
+    layout = node_bits, row_bits, 0 if 2 * node_bits + row_bits <= 64 else SEED | 1
+    loops, differing = _sort_keys(pairs, *layout, keys), 0
+    keys.sort()  # twice as quick as a hash table
+    if not (repeated := _find_repeats(pairs, *layout, keys, places)) and not loops:
         return pairs, weights, 0, 0
     kept = _keep_first(pairs, places)
     if weights is not None and repeated:

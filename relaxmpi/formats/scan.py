@@ -100,12 +100,12 @@ def line_end(text: Bytes, at: int) -> int:
 
 
 @native
-def _places_above(bits: Any) -> int:
-    """Above the lowest set bit. LLVM makes one instruction of this loop."""
-    places = -1
-    while bits:
-        bits, places = bits << np.uint64(1), places + 1
-    return places
+def _trailing_zeros(bits: Any) -> int:
+    """LLVM makes one instruction of this."""
+    below, count = (bits - np.uint64(1)) & ~bits, 0
+    while below:
+        below, count = below & (below - np.uint64(1)), count + 1
+    return count
 
 
 @native
@@ -113,8 +113,8 @@ def few_digits(text: Bytes, at: int) -> tuple[Any, int]:
     """The value of up to eight digits here, all taken at once, and how many they are."""
     word = np.uint64(eight_bytes(text, at)) ^ _ONES * np.uint64(ZERO)
     others = ((word + _ONES * np.uint64(0x76)) | word) & _ONES * np.uint64(0x80)  # the top bits of bytes over 9
-    count = (63 - _places_above(others)) >> 3
-    word = word << np.uint64(64 - 8 * count) if count else np.uint64(0)
+    count = _trailing_zeros(others) >> 3
+    word = word << np.uint64(32 - 4 * count) << np.uint64(32 - 4 * count)  # at once, 64 would shift by 0
     word = (word * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
     word = (word * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
     return np.int64(word * np.uint64(10000 << 32 | 1) >> np.uint64(32)), count
@@ -122,14 +122,13 @@ def few_digits(text: Bytes, at: int) -> tuple[Any, int]:
 
 @native
 def digits(text: Bytes, at: int, value: Any) -> tuple[Any, int]:
-    """`value` with the digits here appended, and their end. It stops before a 20th digit."""
-    part, count = few_digits(text, at)
-    while count == 8 and value < _TENS[11]:
-        value, at = value * _TENS[8] + np.uint64(part), at + 8
+    """`value` with the digits here appended, and their end. It rises no higher than 10^19."""
+    while True:
         part, count = few_digits(text, at)
-    if value >= _TENS[np.uint64(19 - count)]:
-        return value, at
-    return value * _TENS[np.uint64(count)] + np.uint64(part), at + count
+        if count < 8:
+            fits = value < _TENS[np.uint64(19 - count)]
+            return value * _TENS[np.uint64(count)] + np.uint64(part) if fits else _TENS[19], at + count
+        value, at = value * _TENS[8] + np.uint64(part) if value < _TENS[11] else _TENS[19], at + 8
 
 
 @native
@@ -141,7 +140,7 @@ def _upper_half(value: float) -> float:
 @native
 def _scaled(whole: Any, power: int) -> Any:
     """whole * 10^power, correctly rounded, by Dekker's exact product; NaN if it is too near a tie to tell."""
-    if abs(power) > _POWERS:
+    if abs(power) > _POWERS or whole == _TENS[19]:
         return np.nan
     a, b = float(whole), _SCALES[0, np.uint64(_POWERS + power)]
     product, a1, b1 = a * b, _upper_half(a), _upper_half(b)

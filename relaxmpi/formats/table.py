@@ -32,7 +32,7 @@ from relaxmpi.vector.native import native
 Row = tuple[int, list[str]]  # a line's number and its cells
 _LONGEST_QUOTED = 1 << 17  # bytes
 _PERCENT, _BANG, _ASK = b"%!?"
-_SLASHES, _FENCE, _NOT_AVAILABLE, _WINDOWS_END = map(packed, ("//", "```", "#N/A", "\r\n"))
+_SLASHES, _FENCE, _NOT_AVAILABLE = map(packed, ("//", "```", "#N/A"))
 _MAY_COMMENT, _IN_TAG, _IN_ERROR = byte_set(rb"[#%/`]"), byte_set(rb"[\w\x80-\xff]"), byte_set(rb"[A-Z/0]")
 
 
@@ -103,10 +103,10 @@ def _scan(text: Bytes, size: int, used: int, delimiter: int, tags: int, words: I
             at = line_end(text, content)
         while byte(text, at) != NEWLINE:
             word, end = whole_number(text, at)
-            if word >= 0 and byte(text, end) == delimiter:
+            if word >= 0 and byte(text, end) in (delimiter, RETURN):
                 words[np.uint64(total)], total, filled, at = word, total + 1, total + 1, end + 1
                 continue
-            if word < 0 or (byte(text, end) != NEWLINE and first_bytes(text, end, 2) != _WINDOWS_END):
+            if word < 0 or byte(text, end) != NEWLINE:
                 at = _cell_start(text, at, delimiter, tags)
                 end, stop, newlines = _cell(text, at, size, used, delimiter)
                 if newlines < 0:
@@ -117,7 +117,7 @@ def _scan(text: Bytes, size: int, used: int, delimiter: int, tags: int, words: I
             filled = filled if word == EMPTY else total
             if byte(text, at) == NEWLINE:
                 break
-            at += 1 if byte(text, at) in (delimiter, RETURN) else 0
+            at += byte(text, at) == delimiter
         rows[0, np.uint64(count)], rows[1, np.uint64(count)], rows[2, np.uint64(count)] = first, filled - first, line
         at, line, count, total = at + 1, line + 1, count + (filled > first), filled
     return count
@@ -178,7 +178,15 @@ class Table:
         return self[place : place + 1].rows()[0]
 
     def columns(self, *columns: int) -> Ints:
-        """The words in them, a row for each row."""
+        """The words in them, a row for each row. They may share the table's memory."""
+        size = len(self) * len(columns)
+        if (
+            size
+            and columns == (0, 1)
+            and self.starts[-1] - self.starts[0] == size - 2
+            and self.widths.min() == 2 == self.widths[-1]
+        ):
+            return self.words[self.starts[0] :][:size].reshape(-1, 2)
         cells = np.empty((len(self), len(columns)), np.int64)
         _gather(self.words, self.starts, self.widths, np.array(columns), cells)
         return cells

@@ -19,7 +19,7 @@ _LENGTH_BITS = 31
 _LONGEST = (1 << _LENGTH_BITS) - 1
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_SLOTS = 1 << 10
-AHEAD = 16  # steps by which a hash table is fetched before its use
+_AHEAD = 16  # steps by which a hash table is fetched before its use
 
 
 @native
@@ -129,9 +129,9 @@ def _number_all(text: Bytes, words: Ints, seed: int, table: Any, known: Ints, nu
     for place in range(len(words)):
         numbers[place] = _key(text, words[place], seed)
     for place in range(len(words)):
-        if place + 2 * AHEAD < len(words):
-            prefetch(table, numbers[place + 2 * AHEAD] >> 32 & known[0, 1])
-            prefetch(known, table[numbers[place + AHEAD] >> 32 & known[0, 1]])
+        if place + 2 * _AHEAD < len(words):
+            prefetch(table, numbers[place + 2 * _AHEAD] >> 32 & known[0, 1])
+            prefetch(known, table[numbers[place + _AHEAD] >> 32 & known[0, 1]])
         numbers[place] = _look_up(text, words[place], numbers[place], table, known) - 1
 
 

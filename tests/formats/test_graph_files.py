@@ -15,6 +15,7 @@ import scipy.sparse
 
 import relaxmpi as rx
 from relaxmpi.formats import text
+from relaxmpi.formats.repeats import merged
 from relaxmpi.formats.scan import Text
 from relaxmpi.formats.table import Table
 
@@ -226,6 +227,15 @@ def test_a_large_file_of_names(load):
     pairs = [(f"Zoë {u}", f"b,{v}") for u, v in np.random.default_rng(0).integers(0, 9000, (40000, 2)).tolist()]
     content = "from,to\n" + "".join(f'{u},"{v}"\n' for u, v in pairs)
     assert listed(load("a.csv", content)) == [(u, v, None) for u, v in dict.fromkeys(pairs)]
+
+
+def test_repeats_among_so_many_nodes_that_edges_are_hashed():
+    pairs = np.random.default_rng(0).integers(0, 40, (900, 2)) << 25
+    first = {frozenset(pair): pair for pair in pairs.tolist()[::-1] if pair[0] != pair[1]}
+    expected = [
+        list(pair) for pair in dict.fromkeys(map(tuple, pairs.tolist())) if first.get(frozenset(pair)) == list(pair)
+    ]
+    assert merged(pairs, 1 << 31, None, "first")[0].tolist() == expected
 
 
 def test_metis_repeats_and_self_loops(load):

@@ -10,7 +10,6 @@ import io
 import json
 import logging
 import random
-import re
 import resource
 import shutil
 import signal
@@ -26,10 +25,15 @@ import fuzz_samples as samples
 import numpy as np
 
 import relaxmpi as rx
+from relaxmpi.apps.color_fields import SegmentParameters
+from relaxmpi.apps.polyhedra.database import load_index
+from relaxmpi.apps.polyhedra.drawing import read_drawing
+from relaxmpi.apps.texture_model import TextureModel
 from relaxmpi.formats.images import open_raster
 from relaxmpi.formats.items import read_items
 from relaxmpi.formats.known import read_known
 from relaxmpi.model.sources import whole
+from relaxmpi.studies.sweep_plan import SweepPlan
 
 STORED = Path(__file__).parents[1] / "tests" / "stored" / "format-1"
 WORDS = [
@@ -43,7 +47,7 @@ WORDS = [
     "9" * 19,
 ]
 WORDS += ["<!--", "]]>", "&#0;", "&x;", "<a>", "</a>", '""', " #", "true"]
-LONG_WORDS = ["9" * 5000, "[ " * 3000, "a [ " * 3000, " " * 20000, "\n" * 20000, "1," * 10000, "x" * 200000]
+LONG_WORDS = ["9" * 5000, "[ " * 3000, "a [ " * 3000, " " * 20000, "\n" * 20000, "1," * 1000, "x" * 200000]
 VALUES = [
     None,
     True,
@@ -141,30 +145,6 @@ def image_in(path):
     return values[whole(values.shape)] if np.prod(values.shape, dtype=float) <= _MOST_PIXELS else None
 
 
-def drawing_in(path):
-    from relaxmpi.apps.polyhedra.drawing import read_drawing
-
-    return read_drawing(path)
-
-
-def sweep_in(path):
-    from relaxmpi.studies.sweep_plan import SweepPlan
-
-    return SweepPlan.of(path)
-
-
-def index_in(path):
-    from relaxmpi.apps.polyhedra.database import load_index
-
-    return load_index(path)
-
-
-def texture_in(path):
-    from relaxmpi.apps.texture_model import TextureModel
-
-    return TextureModel.load(path)
-
-
 def report_of(path):
     return rx.write_report([path], path.with_name("page.html"))
 
@@ -229,15 +209,16 @@ KINDS = {
     "evidence": (partial(text_case, samples.EVIDENCE), evidence_in),
     "known": (partial(text_case, samples.KNOWN), known_in),
     "items": (partial(text_case, samples.ITEMS), read_items),
-    "drawings": (partial(text_case, samples.DRAWINGS), drawing_in),
-    "hardware": (partial(text_case, samples.HARDWARE), lambda path: rx.Hardware.load(path)),
-    "sweeps": (partial(text_case, samples.SWEEPS), sweep_in),
+    "drawings": (partial(text_case, samples.DRAWINGS), read_drawing),
+    "parameters": (partial(text_case, samples.SEGMENT_PARAMETERS), SegmentParameters.load),
+    "hardware": (partial(text_case, samples.HARDWARE), rx.Hardware.load),
+    "sweeps": (partial(text_case, samples.SWEEPS), SweepPlan.of),
     "tiff": (tiff_case, image_in),
     "problems": (partial(stored_case, "problems/*"), problem_in),
-    "runs": (partial(stored_case, "run"), lambda path: rx.load_result(path)),
-    "indexes": (partial(stored_case, "index"), index_in),
-    "textures": (partial(stored_case, "texture"), texture_in),
-    "checkpoints": (partial(stored_case, "paused/[rt]*"), lambda path: rx.resume(path)),
+    "runs": (partial(stored_case, "run"), rx.load_result),
+    "indexes": (partial(stored_case, "index"), load_index),
+    "textures": (partial(stored_case, "texture"), TextureModel.load),
+    "checkpoints": (partial(stored_case, "paused/[rt]*"), rx.resume),
     "reports": (partial(stored_case, "[rs][ut]*"), report_of),
 }
 SLOW = {"checkpoints": 0.1, "reports": 0.01}  # shares of the cases
@@ -259,8 +240,8 @@ def _place(error):
     """In relaxmpi, where it was raised; for a poor message, where that was."""
     error = error.__context__ if isinstance(error.__context__, rx.InputError) else error
     frames = traceback.extract_tb(error.__traceback__)
-    last = [frame for frame in frames if re.search("relaxmpi|fuzz_files", frame.filename)][-1]
-    return f"{Path(last.filename).name}:{last.lineno}"
+    last = [frame for frame in frames if Path(rx.__file__).parent in Path(frame.filename).parents] or frames
+    return f"{Path(last[-1].filename).name}:{last[-1].lineno}"
 
 
 def fuzz(kind: str, folder: Path, cases: int, seed: int, set_timer=lambda seconds: None) -> tuple[Counter, list[str]]:

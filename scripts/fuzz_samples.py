@@ -49,7 +49,7 @@ GRAPHS = MARKUP | {
     "b.txt": 'x y 1.5\ny z 2e-3 # a remark\r\n"z" w -4\nw x 0.1234567890123456789\n',
     "b.csv": ",from,to,kind\n0,1,2,a\n1,2,3,b\n2,3,1,c\n",
     "c.csv": "Calls\nfrom;to;weight\n1;200;1,5\n200;3;2\nfrom;to;weight\n3;1;4\nTotal;;7,5\n",
-    "a.edges": "1 2 {'weight': 2}\n2 3 {}\n",
+    "a.edges": "1 2 {'weight': 2}\n2 3 {}\n3 1 {'a': 'x, y', 'weight': np.float64(0.5)}\n",
     "G0.txt": "4 3\n1 2 1\n2 3 -1\n3 4 1\n",
     "a.col": "c x\np edge 4 3\ne 1 2\ne 2 3\ne 3 4\n",
     "a.graph": "4 2 11\n1 2 5\n1 1 5 4 2\n1\n1 2 2\n",
@@ -75,6 +75,10 @@ ITEMS = {
 }
 DRAWINGS = {
     "a.json": '{"vertices": {"A": [0, 0], "B": [1.5, 0], "C": [0, 2]}, "edges": [["A", "B"], ["B", "C"]], "straight":1}'
+}
+SEGMENT_PARAMETERS = {
+    "a.json": '{"format": 1, "model": "contrast", "lines": "contrast", "classes": [1], "means": [[1, 2, 3]],'
+    ' "covariances": [[[2, 0, 0], [0, 1, 0], [0, 0, 1]]], "alpha": 0, "beta": 1.5}'
 }
 HARDWARE = {
     "a.toml": "[words]\nword_bits = 6\nword_range = [0, 63]\n[links]\ndelay = 2\nloss = 0.1\n[clocks]\nactivity = 0.5\n"

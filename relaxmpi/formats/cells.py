@@ -14,6 +14,7 @@ SAMPLE = 200  # rows that settle the layout
 HEAD = 9999  # bytes at the start of a file that are searched for signs of its kind
 MISSING = re.compile(r"nan|-?inf|n/?a|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
+UNIT = re.compile(r"|-+|\[[^][]*\]")
 _NO_LETTER = re.compile(r"[\W_]")
 
 

@@ -16,11 +16,13 @@ from relaxmpi.formats.cells import (
     MISSING,
     NUMBER,
     SAMPLE,
+    UNIT,
     delimiter_of,
     number_in,
     plain_title,
     titled_column,
 )
+from relaxmpi.formats.edgedicts import blank_dicts
 from relaxmpi.formats.listing import Fault, Listing, check_count, is_whole, natural_names, quoted
 from relaxmpi.formats.numbered import read_gset
 from relaxmpi.formats.scan import Ints, Reals, Text
@@ -32,7 +34,6 @@ _ROLE = r"(node|vertex)?(?:{})(node|vertex)?(id|name)?"
 _SOURCE = re.compile(_ROLE.format("source|src|from|start|origin") + "|(node|vertex|id)(id)?[1a]")
 _TARGET = re.compile(_ROLE.format("target|tgt|dst|dest|destination|to|end") + "|(node|vertex|id)(id)?[2b]")
 _WEIGHT = re.compile("(edge)?weights?")
-_UNIT = re.compile(r"|-+|\[[^][]*\]")
 _TOTAL = re.compile("(grand)?(total|sum)s?")
 _NO_WEIGHT = re.compile(".*(time|date|year|type|class|label|key|index|id).*|ts?|")
 _TITLE_ROWS = 20
@@ -78,7 +79,7 @@ def _titled_layout(rows: list[Row], delimiter: str) -> _Layout | None:
             continue
         source, target = titled_column(_SOURCE, cells), titled_column(_TARGET, cells)
         if source is not None and target is not None and (place == 0 or not _could_be_edges(rows[:place], cells)):
-            units = [line for line, row in rows[place + 1 : place + 2] if all(map(_UNIT.fullmatch, row))]
+            units = [line for line, row in rows[place + 1 : place + 2] if all(map(UNIT.fullmatch, row))]
             return _Layout(delimiter, max([number, *units]), len(cells), [source, target], cells)
     return None
 
@@ -218,17 +219,6 @@ def _edges(table: Table, layout: _Layout) -> Listing:
     return listing
 
 
-def _without_dicts(text: str) -> str:
-    """NetworkX ends each line with the edge's attributes, as a dict."""
-    weighted = "'weight': " in text
-
-    def weight(data: re.Match[str]) -> str:
-        found = re.search(r"'weight': (?:np\.\w+\()?([^,})]+)", data[0])
-        return f" {found[1] if found else 1}" * weighted
-
-    return re.sub(r" \{(?:'[^\n]*)?\}?$", weight, text, flags=re.MULTILINE)
-
-
 def _has_tags(head: str, delimiter: str, tabular: bool) -> bool:
     """Whether #name is a node: it stands in a second column, or starts several rows of a table."""
     if "#" not in head:
@@ -241,9 +231,7 @@ def _has_tags(head: str, delimiter: str, tabular: bool) -> bool:
 
 def read_edge_list(text: Text, tabular: bool, weight: str | bool, header: bool | None) -> Listing:
     """`tabular` says that the name ends in .csv or .tsv, as those of files with a header do."""
-    head = text.string(0, HEAD)
-    if "{" in head and re.search(r"^\S+ \S+ \{(?:'.*)?\}$", head, re.MULTILINE):
-        text = Text.of(_without_dicts(text.string()).encode())
+    blank_dicts(text, head := text.string(0, HEAD))
     delimiter = delimiter_of(text)
     table = Table.of(text, delimiter, _has_tags(text.string(0, _TAG_SEARCH), delimiter, tabular))
     if not (rows := table[:SAMPLE].rows()):

@@ -39,6 +39,8 @@ class Words:
         return InputError(f"{self.path}, line {line}: {cause}")
 
     def take(self, count: int, what: str) -> Reals:
+        if count and not len(self.values):
+            raise self.error("the file is cut off: it is empty")
         if count > self.left:
             raise self.error(
                 f"the file is cut off, or a count is wrong: {what} needs {count} values, {self.left} follow"

@@ -15,7 +15,7 @@ from relaxmpi.formats.markup import Column, Network, groups, objects, weight_nam
 from relaxmpi.formats.scan import HASH, NEWLINE, QUOTE, Ints, Text, blank, byte, byte_set, line_end
 from relaxmpi.formats.text import Bytes
 from relaxmpi.formats.tree import END, KIND, NAME, Tree, blank_items
-from relaxmpi.formats.words import EMPTY, SEED, number_of, numbered, placed, reals, strings, vocabulary, word_of
+from relaxmpi.formats.words import EMPTY, SEED, number_of, numbered, placed, real_values, strings, vocabulary, word_of
 from relaxmpi.vector.native import native
 
 GML_START = re.compile(r"^[ \t]*graph\s*\[|\bgraph[ \t]*\[(?=\s*(?:node|directed)\b)", re.MULTILINE)
@@ -138,16 +138,14 @@ def _column(tree: Tree, rows: Ints, places: Ints) -> Column:
     words, key = tree.values.take(rows), tree.names[tree.items[rows[0], NAME]]
     values: NDArray[Any] = words
     if words.min() < 0:
-        kinds = tree.items[rows, KIND]
-        values, others = reals(tree.text, words)
-        whole = values == np.floor(values)  # 3 and 3.0 differ in type
-        if others or whole.any():
-            values = values.astype(object)
+        values = real_values(tree.text, words)
+        if not (fractional := values > np.floor(values)).all():  # 3 and 3.0 differ in type
+            values, lists = values.astype(object), tree.items[rows, KIND] == _LIST
             values[words >= 0] = words[words >= 0]
-            spelled = np.flatnonzero(whole & (words < 0))
-            others |= zip(spelled.tolist(), strings(tree.text, words[spelled]), strict=True)
-            values[list(others)] = objects([word and _scalar(word, key) for word in others.values()])
-            values[kinds == _LIST] = objects(_lists(tree, rows[kinds == _LIST]))
+            values[lists] = objects(_lists(tree, rows[lists]))
+            others = ~fractional & (words < EMPTY)
+            numbers, distinct = numbered(tree.text, words[others])
+            values[others] = objects([_scalar(word, key) for word in strings(tree.text, distinct)])[numbers]
     if (places[1:] == places[:-1]).any():
         places, starts = np.unique(places, return_index=True)
         values = objects([_gathered(part.tolist()) for part in np.split(values, starts[1:])])

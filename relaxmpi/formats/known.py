@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.cells import MISSING, NUMBER, delimiter_of, titled_column
+from relaxmpi.formats.cells import MISSING, NUMBER, UNIT, delimiter_of, titled_column
 from relaxmpi.formats.listing import Fault, faults_of, is_whole, natural_names, quoted
 from relaxmpi.formats.scan import Ints, Text
 from relaxmpi.formats.table import Row, Table
@@ -133,6 +133,8 @@ def _known(text: Text, graph: Graph) -> KnownLabels:
     nodes = _nodes(graph, text, table.columns(node_column).ravel())
     skipped = skipped or _rows_above(table, rows, nodes, node_column, label_column)
     titles, table, nodes = rows[skipped - 1][1] if skipped else [], table[skipped:], nodes[skipped:]
+    if titles and len(table) and nodes[0] < 0 and all(map(UNIT.fullmatch, rows[skipped][1])):
+        table, nodes = table[1:], nodes[1:]
     if titles and (again := table.equal_to(titles)).any():
         table, nodes = table[~again], nodes[~again]
     table.check_width(max(len(titles), node_column + 1, label_column + 1))
@@ -140,6 +142,8 @@ def _known(text: Text, graph: Graph) -> KnownLabels:
         line, cells = table.row((nodes < 0).argmax())
         raise Fault(f"the graph has no node {quoted(''.join(cells[node_column : node_column + 1]))}", line)
     classes, labels = _labels(table, label_column)
+    if not classes:
+        raise Fault("there are no labels in it")
     if not (given := labels >= 0).all():
         table, nodes, labels = table[given], nodes[given], labels[given]
     places = np.full(graph.num_nodes, -1, np.int32)

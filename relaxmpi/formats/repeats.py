@@ -12,7 +12,6 @@ from relaxmpi.vector.native import native
 
 REPEATS = ("mean", "sum", "max", "first")
 _MEAN, _SUM, _MAX, _FIRST = range(4)
-_COUNT, _REST, _LEAST, _MOST = range(4)  # what is kept of the later weights of an edge
 
 
 @native
@@ -61,25 +60,23 @@ def _keep_first(pairs: Ints, places: Any) -> int:
 
 
 @native
-def _merge_weights(weights: Reals, places: Any, way: int, later: Reals) -> int:
-    """In place. Gives the number of edges whose weights differ."""
-    kept = differing = 0
+def _merge_weights(weights: Reals, places: Any, way: int, rest: Reals, counts: Any, differs: Any) -> None:
+    """In place. `rest` gathers an edge's later weights."""
+    kept = 0
     for row, place in enumerate(places):
         weight, edge = weights[row], np.uint64(place)
         if place == kept:
-            weights[edge], kept = weight, kept + 1
-            later[edge, _COUNT], later[edge, _REST], later[edge, _LEAST], later[edge, _MOST] = 0.0, 0.0, weight, weight
+            weights[edge], rest[edge], counts[edge], kept = weight, weight if way == _MAX else 0.0, 1, kept + 1
         elif place >= 0:
-            later[edge, _COUNT], later[edge, _REST] = later[edge, _COUNT] + 1, later[edge, _REST] + weight
-            later[edge, _LEAST], later[edge, _MOST] = min(later[edge, _LEAST], weight), max(later[edge, _MOST], weight)
+            rest[edge] = max(rest[edge], weight) if way == _MAX else rest[edge] + weight
+            counts[edge] += 1
+            differs[edge] |= weight != weights[edge]
     for place in range(kept):
-        differs, total = later[place, _LEAST] != later[place, _MOST], weights[place] + later[place, _REST]
-        differing += differs
+        total = weights[place] + rest[place]
         if way == _SUM:
             weights[place] = total
-        elif differs and way != _FIRST:
-            weights[place] = total / (later[place, _COUNT] + 1) if way == _MEAN else later[place, _MOST]
-    return differing
+        elif differs[place] and way != _FIRST:
+            weights[place] = total / counts[place] if way == _MEAN else rest[place]
 
 
 def merged(pairs: Ints, nodes: int, weights: Reals | None, repeats: str) -> tuple[Ints, Reals | None, int, int]:
@@ -87,13 +84,13 @@ def merged(pairs: Ints, nodes: int, weights: Reals | None, repeats: str) -> tupl
     keys, places = np.empty(len(pairs), np.int64), np.zeros(len(pairs), np.int32)
     node_bits, row_bits = nodes.bit_length(), len(pairs).bit_length()
     layout = node_bits, row_bits, 0 if 2 * node_bits + row_bits <= 64 else SEED | 1
-    loops, differing = _sort_keys(pairs, *layout, keys), 0
+    loops = _sort_keys(pairs, *layout, keys)
     keys.sort()  # twice as quick as a hash table
     if not (repeated := _find_repeats(pairs, *layout, keys, places)) and not loops:
         return pairs, weights, 0, 0
     kept = _keep_first(pairs, places)
-    if weights is not None and repeated:
-        differing = _merge_weights(weights, places, REPEATS.index(repeats), np.empty((kept, 4)))
-    if weights is not None:
-        weights = weights[:kept] if repeated else weights[places >= 0]
-    return pairs[:kept], weights, loops, differing
+    if weights is None or not repeated:
+        return pairs[:kept], None if weights is None else weights[places >= 0], loops, 0
+    differs = np.zeros(kept, bool)
+    _merge_weights(weights, places, REPEATS.index(repeats), np.empty(kept), np.empty(kept, np.int32), differs)
+    return pairs[:kept], weights[:kept], loops, int(np.count_nonzero(differs))

@@ -156,9 +156,11 @@ def real(text: Bytes, at: int) -> tuple[float, int]:
     part, count = few_digits(text, at)
     if count and byte(text, at + count) <= SPACE:
         return float(part), at + count
-    sign, whole, end = 1.0, np.uint64(part), at + count
-    if not 0 < count < 8:
-        sign, at = (-1.0, at + 1) if byte(text, at) == MINUS else (1.0, at)
+    negative = byte(text, at) == MINUS
+    at += negative
+    if byte(text, at + 1) == POINT and ZERO <= byte(text, at) <= ZERO + 9:
+        whole, end = np.uint64(byte(text, at) - ZERO), at + 1
+    else:
         whole, end = digits(text, at, np.uint64(0))
     count, power = end - at, 0
     if byte(text, end) == POINT:
@@ -166,11 +168,12 @@ def real(text: Bytes, at: int) -> tuple[float, int]:
         whole, end = digits(text, at, whole)
         count, power = count + end - at, at - end
     if byte(text, end) | 32 == _E:  # in either case
-        mark = byte(text, end + 1)
-        at = end + 1 + (mark == MINUS) + (mark == PLUS)
-        exponent, end = digits(text, at, np.uint64(0))
-        power, count = power + (-1 if mark == MINUS else 1) * int(np.int64(exponent)), count * (at < end < at + 9)
-    return sign * _scaled(whole, power) if count else np.nan, end
+        mark, exponent = byte(text, end + 1), 0
+        end = at = end + 2 if mark in (MINUS, PLUS) else end + 1
+        while ZERO <= byte(text, end) <= ZERO + 9 and end < at + 9:
+            exponent, end = 10 * exponent + byte(text, end) - ZERO, end + 1
+        power, count = power + (-exponent if mark == MINUS else exponent), count * (at < end)
+    return (1 - 2 * negative) * _scaled(whole, power) if count else np.nan, end
 
 
 @native

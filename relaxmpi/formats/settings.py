@@ -22,7 +22,7 @@ def _read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError("TOML must be saved as UTF-8") from None
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(getattr(error, "strerror", None) or str(error)) from None
+        raise InputError(getattr(error, "strerror", None) or f"this is not TOML: {error}") from None
     raise InputError(f"a file of settings may have {_LARGEST_BYTES >> 20} MiB: put long lists in .npy files")
 
 

@@ -26,7 +26,7 @@ from relaxmpi.formats.scan import (
     packed,
 )
 from relaxmpi.formats.text import Bytes
-from relaxmpi.formats.words import EMPTY, spelled, strings, whole_number, word_of
+from relaxmpi.formats.words import EMPTY, quoted_number, spelled, strings, whole_number, word_of
 from relaxmpi.vector.native import native
 
 Row = tuple[int, list[str]]  # a line's number and its cells
@@ -103,11 +103,13 @@ def _scan(text: Bytes, size: int, used: int, delimiter: int, tags: int, words: I
             at = line_end(text, content)
         while byte(text, at) != NEWLINE:
             word, end = whole_number(text, at)
+            if end == at:
+                at = _cell_start(text, at, delimiter, tags)
+                word, end = quoted_number(text, at) if byte(text, at) == QUOTE else whole_number(text, at)
             if word >= 0 and byte(text, end) in (delimiter, RETURN):
                 words[np.uint64(total)], total, filled, at = word, total + 1, total + 1, end + 1
                 continue
             if word < 0 or byte(text, end) != NEWLINE:
-                at = _cell_start(text, at, delimiter, tags)
                 end, stop, newlines = _cell(text, at, size, used, delimiter)
                 if newlines < 0:
                     return -line

@@ -46,8 +46,17 @@ def whole_number(text: Bytes, at: int) -> tuple[Any, int]:
 
 
 @native
+def quoted_number(text: Bytes, at: int) -> tuple[Any, int]:
+    """As `whole_number`, between the quote here and another like it."""
+    value, end = whole_number(text, at + 1)
+    return value if byte(text, end) == byte(text, at) else EMPTY, end + 1
+
+
+@native
 def word_of(text: Bytes, start: int, stop: int) -> Any:
     """No digit may follow it."""
+    if not ZERO <= byte(text, start) <= ZERO + 9:  # reading eight bytes that were just written one by one is slow
+        return placed(start, stop)
     value, end = whole_number(text, start)
     return value if end == stop and value >= 0 else placed(start, stop)
 
@@ -195,8 +204,7 @@ def positions(text: Text, words: Ints, names: Sequence[Any]) -> Ints:
 
 
 @native
-def _reals(text: Bytes, words: Ints, values: Reals) -> int:
-    left = 0
+def _reals(text: Bytes, words: Ints, values: Reals) -> None:
     for place, word in enumerate(words):
         value = float(word)
         if word < 0:
@@ -204,17 +212,18 @@ def _reals(text: Bytes, words: Ints, values: Reals) -> int:
             value, end = real(text, start)
             value = value if end == start + length and length else np.nan
         values[place] = value
-        left += value != value
-    return left
+
+
+def real_values(text: Text, words: Ints) -> Reals:
+    """NaN for any that is no plain decimal number."""
+    _reals(text.codes, words, values := np.empty(len(words)))
+    return values
 
 
 def reals(text: Text, words: Ints) -> tuple[Reals, dict[int, str]]:
-    """The plain decimal numbers among them, and the other words by position, for the caller to fill in or refuse."""
-    values = np.empty(len(words))
-    if not _reals(text.codes, words, values):
-        return values, {}
-    others = np.flatnonzero(np.isnan(values))
-    return values, dict(zip(others.tolist(), strings(text, words[others]), strict=True))
+    """With the words that gave NaN by position, for the caller to fill in or refuse."""
+    others = np.flatnonzero(np.isnan(values := real_values(text, words)))
+    return values, dict(zip(others.tolist(), strings(text, words[others]) if len(others) else (), strict=True))
 
 
 @native

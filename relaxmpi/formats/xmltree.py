@@ -29,7 +29,7 @@ from relaxmpi.formats.scan import (
 )
 from relaxmpi.formats.text import Bytes
 from relaxmpi.formats.tree import ATTRIBUTE, END, KIND, NAME, Tree, blank_items
-from relaxmpi.formats.words import EMPTY, SEED, number_of, placed, vocabulary, word_of
+from relaxmpi.formats.words import EMPTY, SEED, number_of, placed, quoted_number, vocabulary, word_of
 from relaxmpi.vector.native import native
 
 NO_NAMESPACE = 0
@@ -190,11 +190,16 @@ def _scan(
                         or names[name, _USED_BY] == row
                     ):
                         return _MALFORMED
-                    closed, stop = _characters(text, quoted + 1, used, quote)
-                    if closed == _MALFORMED:
-                        return _MALFORMED
-                    values[count], names[name, _USED_BY] = word_of(text, used, stop), row
-                    if first_bytes(text, at, (local - 1 if local > at else end) - at) == _XMLNS:
+                    declares = first_bytes(text, at, (local - 1 if local > at else end) - at) == _XMLNS
+                    word, after = quoted_number(text, quoted)
+                    stop = used - 1
+                    if word < 0 or declares:
+                        after, stop = _characters(text, quoted + 1, used, quote)
+                        if after == _MALFORMED:
+                            return _MALFORMED
+                        word, after = word_of(text, used, stop), after + 1
+                    values[count], names[name, _USED_BY] = word, row
+                    if declares:
                         if local > at and stop == used:
                             return _MALFORMED
                         prefix = number_of(text, placed(local if local > at else end, end), seed, table, known)
@@ -203,7 +208,7 @@ def _scan(
                         names[prefix, _BOUND], declared = space if stop > used else NO_NAMESPACE, declared + 1
                     elif local > at and first_bytes(text, at, local - 1 - at) != _XML:
                         items[count, KIND], prefixed = number_of(text, placed(at, local - 1), seed, table, known), True
-                    used, end = stop + 1, closed + 1
+                    used, end = stop + 1, after
                 at, count = _after_white(text, end), count + 1
                 if at == end or not _INITIAL[byte(text, at)]:
                     break

@@ -34,6 +34,10 @@ def _writers(edges):
         "weighted.csv": lambda: lines("{},{},{:.4f}\n", u, v, weights),
         "named.txt": lambda: lines("user{} user{}\n", u, v),
         "a.mtx": lambda: banner + lines("{} {} {}\n", u + 1, v + 1, weights + 1e-9),
+        "general.mtx": lambda: (
+            banner.replace("symmetric", "general").replace(f" {len(u)}\n", f" {2 * len(u)}\n")
+            + lines("{0} {1} {2:.13e}\n{1} {0} {2:.13e}\n", u + 1, v + 1, weights - 0.5)
+        ),
         "a.graph": lambda: f"{nodes} {len(u)}\n" + "".join(" ".join(map(str, row.tolist())) + "\n" for row in lists),
         "a.col": lambda: f"p edge {nodes} {len(u)}\n" + lines("e {} {}\n", u + 1, v + 1),
         "a.graphml": lambda: "{}  <graph edgedefault='undirected'>\n{}{}  </graph>\n</graphml>\n".format(
@@ -62,13 +66,26 @@ def _by_numpy(path, **options):
     return csr_array((u != v, (np.minimum(u, v), np.maximum(u, v))))
 
 
-def _by_scipy(path):
-    """The file's own triangle, with repeats merged."""
+def _mmread(path):
     from scipy.io import _fast_matrix_market, mmread
-    from scipy.sparse import tril
 
     _fast_matrix_market.PARALLELISM = 1  # what threadpoolctl sets, whose own search for libraries is slow
-    return tril(mmread(path), -1, "csr")
+    return mmread(path)
+
+
+def _by_scipy(path):
+    """The file's own triangle, with repeats merged."""
+    from scipy.sparse import tril
+
+    return tril(_mmread(path), -1, "csr")
+
+
+def _general_by_scipy(path):
+    """With the two ways of each edge added up."""
+    from scipy.sparse import csr_array
+
+    matrix = _mmread(path)
+    return csr_array((matrix.data, (np.minimum(*matrix.coords), np.maximum(*matrix.coords))))
 
 
 def _peers(name):
@@ -89,6 +106,7 @@ def _peers(name):
             "NetworKit": lambda path: nk.EdgeListReader(" ", 0, continuous=False).read(path),
         },
         "a.mtx": {"SciPy": _by_scipy},
+        "general.mtx": {"SciPy": _general_by_scipy},
         "a.graph": {"NetworKit": nk.METISGraphReader().read},
         "a.col": {"NumPy and SciPy": partial(_by_numpy, skiprows=1, usecols=(1, 2))},
     }.get(name, numbered)

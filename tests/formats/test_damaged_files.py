@@ -3,6 +3,8 @@
 import pytest
 
 CASES = {"graphs": 900, "models": 200, "evidence": 60, "known": 100, "items": 100}
+CASES |= dict.fromkeys(("drawings", "parameters", "hardware", "sweeps", "tiff", "problems", "runs", "indexes"), 100)
+CASES |= {"textures": 40, "checkpoints": 25}
 
 
 @pytest.mark.parametrize("kind", CASES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,11 @@ _IN_VALUE = byte_set(rb"[^,})\r\n]")
 
 
 @native
+def _is_weight_key(text: Bytes, at: int) -> Any:
+    return first_bytes(text, at, 7) == _KEY and first_bytes(text, at + 7, 3) == _AFTER_KEY
+
+
+@native
 def _keep_weights(text: Bytes, size: int, default: int) -> None:
     at = np.int64(1)
     while at < size:
@@ -24,9 +30,7 @@ def _keep_weights(text: Bytes, size: int, default: int) -> None:
             after = byte(text, at + 1 + (byte(text, at + 1) == _CLOSE))
             if byte(text, at + 1) == _APOSTROPHE or after in (NEWLINE, RETURN):
                 start, end = at, line_end(text, at)
-                while start < end and (
-                    first_bytes(text, start, 7) != _KEY or first_bytes(text, start + 7, 3) != _AFTER_KEY
-                ):
+                while start < end and not _is_weight_key(text, start):
                     start += 1
                 start = stop = min(start + 10, end)
                 while _IN_VALUE[byte(text, stop)]:

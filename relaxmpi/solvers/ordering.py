@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Ids
-from relaxmpi.parallel.orders import Orders, inverse, orders_of
+from relaxmpi.parallel.indexing import inverse
+from relaxmpi.parallel.orders import Orders, orders_of
 from relaxmpi.solvers.network import Network
 from relaxmpi.vector.native import native
 

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
 from relaxmpi.engine import prefetch
+from relaxmpi.engine.list_visitor import Body, ListVisitor
 from relaxmpi.parallel.blocks import BlockWiring
 from relaxmpi.parallel.lists import ListWiring
-from relaxmpi.rules.records import Records
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector import batches
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import INT, WORD, CannotPack, Code, Value, Variable
 from relaxmpi.vector.kernel import Arguments, Kernel
-from relaxmpi.vector.labels import Lanes, Scattered
+from relaxmpi.vector.labels import PLANAR_LABELS, Alternate, Lanes
 from relaxmpi.vector.ops import maximum, minimum
 
-Body = Callable[[Code, Site], Records]
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain
 _DENSE_IN_FLIGHT = 6  # a message through a dense table is a longer chain still
-_NEARBY_ROWS = 4096  # neighbours in lists are numbered nearby, but met in no order that the processor can foresee
 _PREFETCH_BYTES, _ROW_PREFETCH_BYTES = 1024, 5120  # ahead of a sweep, and of a row in lockstep
-_PLANAR_LABELS = 12  # more do not fit in the registers
+_WORD_LABELS, _MESSAGE_LABELS = 64, 8  # the most for planar sets; and for messages, which are slow to compile
 _UNROLLED_CHUNKS = 48  # ports times registers per vector, above which ports stay a loop
 
 
@@ -39,36 +35,45 @@ def trace(body: Body, build: Build, wiring: Hashable, arguments: Arguments, *, o
     def traced(lanes: Lanes) -> Kernel:
         def kernel(code: Code) -> None:
             if isinstance(wiring, ListWiring):
-                _ListVisitor(code, body, lanes, wiring, build).visit(schedule)
+                ListVisitor(code, body, lanes, wiring, build).visit(_batched(build, schedule))
             elif isinstance(wiring, BlockWiring):
                 getattr(wiring, "visitor", BlockVisitor)(code, body, lanes, wiring, build).visit(schedule)
 
         return Kernel(kernel, arguments, build.dtype)
 
-    for several in (
-        _packings(lanes, build, wiring, ordered) if schedule == "lockstep" and build.state == "vector" else ()
-    ):
+    for several in _packings(lanes, build, wiring, schedule, ordered):
         with suppress(CannotPack):
             return traced(several)
     return traced(lanes)
 
 
-def _packings(lanes: Lanes, build: Build, wiring: Hashable, ordered: bool) -> Iterator[Lanes]:
+def _packings(lanes: Lanes, build: Build, wiring: Hashable, schedule: str, ordered: bool) -> Iterator[Lanes]:
     """Ways to put several nodes in a register, the fastest first."""
     if isinstance(wiring, ListWiring) and wiring.hyperedge_sizes:
         return
+    if schedule != "lockstep" or build.state != "vector" or build.messages:
+        most = (
+            _WORD_LABELS
+            if build.state == "set" and build.table.sets
+            else _MESSAGE_LABELS
+            if build.messages
+            else PLANAR_LABELS
+        )
+        fits = schedule == "lockstep" or (schedule == "colored" and build.state != "vector")
+        if (
+            fits
+            and build.ideal
+            and 1 < build.labels <= most
+            and (isinstance(wiring, BlockWiring) or not build.messages)
+        ):
+            yield replace(lanes, planar=True)
+        return
     # Transposing pays where lanes would be spare, and in measurements, which are mostly folds over labels.
     pays = build.labels.bit_count() > 1 or not ordered
-    if build.ideal and pays and 1 < build.labels <= _PLANAR_LABELS:
+    if build.ideal and pays and 1 < build.labels <= PLANAR_LABELS:
         yield replace(lanes, planar=True)
     if (packed := replace(lanes, packed=True)).group > 1:
         yield packed
-
-
-def _narrower(lanes: Lanes) -> list[Lanes]:
-    """The packing that takes the nodes that planar registers leave over, if there is one."""
-    packed = replace(lanes, planar=False, packed=True)
-    return [packed] if lanes.planar and packed.group > 1 else []
 
 
 def _batched(build: Build, schedule: str) -> bool:
@@ -76,88 +81,20 @@ def _batched(build: Build, schedule: str) -> bool:
     return shares_table and schedule == "lockstep" and build.labels >= batches.LEAST_LABELS
 
 
-class _ListVisitor:
-    """Visits ranges of nodes in adjacency lists."""
+def _lane_numbers(code: Code, lanes: Lanes) -> Value:
+    return code.constant(list(range(lanes.width)), INT)
 
-    def __init__(self, code: Code, body: Body, lanes: Lanes, wiring: ListWiring, build: Build) -> None:
-        self.code, self.body, self.lanes, self.wiring, self.build = code, body, lanes, wiring, build
-        self.single = replace(lanes, packed=False, planar=False)
 
-    def visit(self, schedule: str) -> None:
-        code, lanes = self.code, self.lanes
-        for visit in code.range(0, code["visit_count"]):
-            start, stop = (code["visits"].load(2 * visit + end) for end in (0, 1))
-            if _batched(self.build, schedule):
-                batches.in_batches(code, lanes, (start, stop), self._node, self._upcoming)
-            elif lanes.group > 1:
-                self._alike(start, stop)
-            else:
-                for position in code.range(start, stop):
-                    self._node(row := start + stop - 1 - position if self.build.backward else position)
-                    prefetch.rows(code, lanes, code.heard, row + _NEARBY_ROWS, 1)
+def _alternate(code: Code, site: Site) -> Site:
+    """Every other node from the site's first on."""
 
-    def _upcoming(self, row: Value, size: int) -> batches.Rows:
-        return prefetch.for_batch(self.code, self.lanes, row, 2 * self.code["reach"] + size)
+    def ports(which: Which) -> Iterator[Port]:
+        return (p._replace(neighbor=Alternate(p.neighbor), slot=Alternate(p.slot)) for p in site.ports(which))
 
-    def _node(self, row: Value) -> None:
-        self.body(self.code, self._site(row)).close()
+    def ids() -> Value:
+        return site.id() + _lane_numbers(code, site.lanes)
 
-    def _alike(self, start: Value, stop: Value) -> None:
-        """Packs nodes of equal degree, which the layout puts next to each other."""
-        code, position = self.code, Variable(start)
-        for _ in code.loop(lambda: position.get() < stop):
-            row = position.get()
-            first = code["port_starts"].index(row)
-            degree = code["port_starts"].index(row + 1) - first
-            for lanes in (self.lanes, *_narrower(self.lanes)):
-                for _ in code.when((position.get() == row) & (row + lanes.group <= stop)):
-                    starts, ends = (code["port_starts"].load(row + end, lanes.group) for end in (0, 1))
-                    for _ in code.when(code.lane_bits(ends - starts != degree) == 0):
-                        self.body(code, self._packed_site(lanes, row, first, degree)).close()
-                        prefetch.rows(code, self.single, code.heard, row + _NEARBY_ROWS, lanes.group)
-                        position.set(row + lanes.group)
-            for _ in code.when(position.get() == row):
-                self._node(row)
-                position.set(row + 1)
-
-    def _packed_site(self, lanes: Lanes, row: Value, first: Value, degree: Value) -> Site:
-        code, starts = self.code, [first + node * degree for node in range(lanes.group)]
-
-        def refuse(*_: Which) -> Value:
-            raise CannotPack
-
-        def ports(which: Which) -> Iterator[Port]:
-            for number in code.range(0, count(which)):
-                together = [start + number for start in starts]
-                ends = [code["ends"].index(port) for port in together]
-                sides = lanes.spread([(end & 1).astype(np.dtype(f"i{code.real.itemsize}")) for end in ends])
-                neighbors = Scattered([code["neighbors"].index(port) for port in together])
-                with prefetch.behind_ports(code, self.build, together):
-                    yield Port(neighbors, Scattered([end >> 1 for end in ends]), sides, None)
-
-        def count(which: Which) -> Value:
-            return degree if which == "all" else refuse()
-
-        return Site(lanes, row, row, refuse, ports, count)
-
-    def _site(self, row: Value) -> Site:
-        code = self.code
-
-        def span(which: Which) -> tuple[Value, Value]:
-            start = code["later_starts" if which == "later" else "port_starts"].load(row)
-            return start, code["later_starts"].load(row) if which == "earlier" else code["port_starts"].load(row + 1)
-
-        def ports(which: Which) -> Iterator[Port]:
-            for port in code.range(*span(which)):
-                end = code["ends"].index(port)
-                with prefetch.behind_ports(code, self.build, [port]):
-                    yield Port(code["neighbors"].index(port), end >> 1, end & 1, None)
-
-        def count(which: Which) -> Value:
-            start, stop = span(which)
-            return stop - start
-
-        return Site(self.single, row, row, lambda: code["ids"].load(row), ports, count, self.wiring.hyperedge_sizes)
+    return Site(site.lanes, Alternate(site.row), Alternate(site.own), ids, ports, site.count)
 
 
 class BlockVisitor:
@@ -186,8 +123,7 @@ class BlockVisitor:
                     if schedule == "colored":
                         colors = code["colors"]
                         behind = (self._index("color", z, y) + x0 + colors - code["phase"]) % colors
-                        for x in code.range(x0 + (colors - behind) % colors, x1, colors):
-                            self._node(z, y, x, self.unrolled)
+                        self._row_of_color(z, y, x0 + (colors - behind) % colors, x1)
                     else:
                         self._row(z, y, x0, x1)
 
@@ -246,13 +182,29 @@ class BlockVisitor:
                 self._node(z, y, x)
                 position.set(x + 1)
 
+    def _row_of_color(self, z: Value, y: Value, x0: Value, x1: Value) -> None:
+        """With two colours, planar lanes take every other node."""
+        code, masks, position = self.code, self._masks(z, y), Variable(self.code.lift(x0, INT))
+        reach = 2 * self.lanes.group
+        for _ in code.loop(lambda: position.get() < x1):
+            x = position.get()
+            for _ in code.when(self.lanes.planar and self.unrolled and (code["colors"] == 2) & (x + reach <= x1)):
+                for _ in code.when(self._are_usual(masks + x, reach)):
+                    self.body(code, _alternate(code, self._site(self.lanes, z, y, x, self.wiring.usual))).close()
+                    self._prefetch_along(z, y, x, reach)
+                    position.set(x + reach)
+            for _ in code.when(position.get() == x):
+                self._node(z, y, x, self.unrolled)
+                position.set(x + code["colors"])
+
     def _strides(self) -> list[tuple[Lanes, int]]:
         """How a row advances, the longest step first: a packing, and how many copies of it are interleaved."""
         lanes = self.lanes
         if not self.unrolled:
             return []
         if lanes.planar:
-            return [(lanes, 1), (replace(self.single, packed=True), 1)]
+            packs = self.build.state == "vector" and not self.build.messages
+            return [(lanes, 1), (replace(self.single, packed=packs), 1)]
         most = min(self.in_flight, 32 // lanes.group)
         return [(lanes, most)] + [(lanes, 1)] * (lanes.group > 1 and most > 1)
 
@@ -335,4 +287,7 @@ class BlockVisitor:
             bits = chosen(which)
             return bits.bit_count() if isinstance(bits, int) else code.call("ctpop", bits).astype(INT)
 
-        return Site(lanes, row, self._index("own", z, y) + x, lambda: self._index("id", z, y) + x, ports, number)
+        def ids() -> Value:
+            return self._index("id", z, y) + x + (_lane_numbers(code, lanes) if lanes.planar else 0)
+
+        return Site(lanes, row, self._index("own", z, y) + x, ids, ports, number)

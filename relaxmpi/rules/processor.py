@@ -16,10 +16,10 @@ from relaxmpi.rules.links import Links
 from relaxmpi.rules.records import MEAN, UNMET, Records
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector.carry import Fold
-from relaxmpi.vector.code import FLOAT64, INT, CannotPack, Code, Reg, Value
+from relaxmpi.vector.code import FLOAT64, INT, WORD, CannotPack, Code, Reg, Value
 from relaxmpi.vector.derived import DerivedCosts
 from relaxmpi.vector.keyed import keyed_bits, unit_interval
-from relaxmpi.vector.labels import Vector, each
+from relaxmpi.vector.labels import PLANAR_LABELS, Alternate, Vector, each
 from relaxmpi.vector.ops import log, maximum, where
 from relaxmpi.vector.products import (
     MIN_SUM,
@@ -64,8 +64,16 @@ class Node:
         if kind == "label" or field == "labels":
             return self.lanes.load_each(array, row).astype(INT)
         if kind == "set":
-            return LabelSet.load(self.num_labels, array, row)
+            return self._set(array, row)
         return Vector.load(self.lanes, array, row, self.dtype)
+
+    def _set(self, array: Value, row: Value) -> Value:
+        """Planar nodes have one word each. A user's function might do with it what only one node's set allows."""
+        if self.lanes.group == 1:
+            return LabelSet.load(self.num_labels, array, row)
+        if self.code.careful:
+            raise CannotPack
+        return LabelSet(self.num_labels, [self.lanes.load_each(array, row).astype(WORD)])
 
     def write(self, field: str, row: Value, value: Value) -> None:
         """Where a field has a second buffer, new values go there, and neighbours see them after the exchange."""
@@ -90,13 +98,17 @@ class Node:
         """The problem's vector for this node: costs, initial probabilities or a domain, by the rule's form."""
         array = self.code[self.prefix + "unary"]
         if not self.prefix and self.build.table.sets:
-            return LabelSet.load(self.num_labels, array, self.site.own)
+            return self._set(array, self.site.own)
         return self._as_form(Vector.load(self.lanes, array, self.site.own, self.dtype))
 
     def unary_at(self, label: Value) -> Value:
-        if self.lanes.group > 1:
+        array = self.code[self.prefix + "unary"]
+        if self.lanes.group == 1:
+            entry = array.load(self.site.own * self.num_labels + self.checked(label))
+        elif self.lanes.planar and self.num_labels <= PLANAR_LABELS:
+            entry = Vector.load(self.lanes, array, self.site.own, self.dtype)[self.checked(label)]
+        else:
             raise CannotPack
-        entry = self.code[self.prefix + "unary"].load(self.site.own * self.num_labels + self.checked(label))
         return self._as_form(entry.astype(self.dtype))
 
     def _as_form(self, values: Value) -> Value:
@@ -125,7 +137,7 @@ class Node:
 
     @property
     def id(self) -> Value:
-        if self.lanes.group > 1:
+        if self.lanes.group > 1 and not self.lanes.planar:
             raise CannotPack
         return self.site.id()
 
@@ -351,7 +363,9 @@ class Edge:
         if self.node.build.messages is None:
             raise TypeError("a rule that sends messages must say so: @rx.rule(messages='port')")
         if self.node.lanes.group > 1:
-            raise CannotPack
+            if not (self.node.lanes.planar and self.node.build.messages == "port"):
+                raise CannotPack
+            return Alternate(2 * self.port.slot, sender)
         return self.port.slot if self.node.build.messages == "edge" else 2 * self.port.slot + sender
 
     @property

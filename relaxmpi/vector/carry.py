@@ -55,7 +55,10 @@ class Fold:
             like = self.combine(value, self.identity)
             with code.at(self.start):
                 if isinstance(like, LabelSet):
-                    initial = LabelSet.between(code, like.labels, 0, like.labels * self.identity)
+                    words = LabelSet.between(code, like.labels, 0, like.labels * self.identity).words
+                    initial = LabelSet(
+                        like.labels, [code.lift(word, word.dtype, like.words[0].lanes) for word in words]
+                    )
                 elif isinstance(like, Vector):
                     initial = Vector.full(code, like.lanes, self.identity, like.dtype)
                 else:

@@ -172,6 +172,8 @@ class Variable:
         return self.memory.load(0, self.lanes).astype(self.dtype)
 
     def set(self, value: Value) -> None:
+        if isinstance(value, Reg) and value.lanes and not self.lanes:
+            raise CannotPack
         self.memory.store(0, self.memory.code.lift(value, self.dtype, self.lanes))
 
 
@@ -253,6 +255,8 @@ class Code(ABC):
 
     def range(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
         """Count upward."""
+        if any(isinstance(end, Reg) and end.lanes for end in (start, stop)):
+            raise CannotPack
         counter = Variable(self.lift(start, INT))
         for _ in self.loop(lambda: counter.get() < stop):
             position = counter.get()

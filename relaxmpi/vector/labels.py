@@ -14,6 +14,8 @@ from relaxmpi.vector.code import BOOL, FLOAT32, INT, Array, CannotPack, Code, DT
 from relaxmpi.vector.looped import UNROLLED_CHUNKS, Looped
 from relaxmpi.vector.transpose import transposed
 
+PLANAR_LABELS = 12  # a register for each of more labels does not fit the processor
+
 
 class Scattered:
     """The rows of packed nodes that do not lie side by side. They can only be read."""
@@ -25,6 +27,13 @@ class Scattered:
         raise CannotPack
 
     __add__ = __radd__ = __mul__ = __rmul__ = _refuse
+
+
+class Alternate(Scattered):
+    """The rows of planar nodes that are the first or second of each pair, from the row `start` on."""
+
+    def __init__(self, start: Value, second: int = 0) -> None:
+        self.start, self.second = start, second
 
 
 def side_by_side(parts: Sequence[Reg]) -> Value:
@@ -72,6 +81,8 @@ class Lanes:
         return self.span if isinstance(chunk, Reg) else min(self.span, self.labels - int(chunk) * self.span)
 
     def looped(self, code: Code) -> bool:
+        if self.planar and self.labels > PLANAR_LABELS:  # only sets can be that long
+            raise CannotPack
         return self.chunks > UNROLLED_CHUNKS and code.compiles
 
     def blocks(self, code: Code, size: int) -> Iterator[list[Value]]:
@@ -85,6 +96,9 @@ class Lanes:
         """One number per node, from `index` on."""
         if self.group == 1:
             return array.load(index)
+        if isinstance(index, Alternate):
+            pairs = array.load(index.start, 2 * self.group)
+            return array.code.shuffle(pairs, pairs, range(index.second, 2 * self.group, 2))
         if isinstance(index, Scattered):
             return self.spread([array.load(row) for row in index.rows])
         loaded = array.load(index, self.group)
@@ -98,7 +112,11 @@ class Lanes:
         if self.group > 1:
             value = array.code.lift(value, array.dtype, self.width)
             value = array.code.shuffle(value, value, range(0, self.width, self.span))
-        array.store(index, value)
+        if isinstance(index, Alternate):  # one wide store would hold up the next nodes' overlapping loads
+            for lane in range(self.group):
+                array.store(index.start + (index.second + 2 * lane), array.code.extract(value, lane))
+        else:
+            array.store(index, value)
 
     def load_chunk(self, array: Array, start: Value, chunk: Value) -> Value:
         """Part of one vector that every packed node shares."""
@@ -177,6 +195,12 @@ class Vector(Operators):
     @classmethod
     def load(cls, lanes: Lanes, array: Array, row: Value, dtype: DType) -> Value:
         """Row `row` of unpadded storage, and the rows after it when nodes are packed."""
+        if isinstance(row, Alternate):
+            m = lanes.labels
+            pairs = [
+                array.load(row.start * m + chunk * lanes.width, lanes.width).astype(dtype) for chunk in range(2 * m)
+            ]
+            return cls(lanes, transposed(pairs)[row.second * m :][:m])
         if lanes.planar:
             return cls.as_stored(lanes, array, row, dtype).by_label(lanes)
         if isinstance(row, Scattered):
@@ -207,7 +231,14 @@ class Vector(Operators):
         return Vector(lanes, transposed(self.chunks)[: lanes.labels])
 
     def store(self, array: Array, row: Value) -> None:
-        self.write(array, row * self.lanes.labels)
+        if not isinstance(row, Alternate):
+            self.write(array, row * self.lanes.labels)
+            return
+        code, m, width = self.code, self.lanes.labels, self.lanes.width
+        for position, chunk in enumerate(transposed(self.astype(array.dtype).chunks * 2, inverse=True)):
+            start = row.start * m + position * width
+            picks = [lane + width * ((position * width + lane) // m % 2 != row.second) for lane in range(width)]
+            array.store(start, code.shuffle(chunk, array.load(start, width), picks))
 
     def numbered(self) -> Iterator[tuple[Value, Value]]:
         """Each chunk's number and register."""

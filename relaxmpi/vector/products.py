@@ -5,10 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+
+import numpy as np
 
 from relaxmpi.vector.carry import Carried, Fold
-from relaxmpi.vector.code import INT, Array, CannotPack, DType, Reg, Value
+from relaxmpi.vector.code import INT, WORD, Array, CannotPack, DType, Reg, Value
 from relaxmpi.vector.labels import Lanes, Vector
 from relaxmpi.vector.ops import INFINITY, fma, maximum, minimum, where
 from relaxmpi.vector.sets import LabelSet
@@ -59,6 +61,23 @@ class Table:
             return read()
         return self.array.code.once((self.array.name, self.number, self.lanes, self.dtype, key), read)
 
+    def _chosen(self, number: Value, places: list[Value]) -> Value:
+        """For planar nodes, each with its own `number`: the weighted entry at `places[number]`."""
+        if not self.lanes.planar:
+            raise CannotPack
+        entries = [
+            self._constant(("at", k), partial(self._splat, k)) if isinstance(k, int) else self._splat(k) for k in places
+        ]
+        if not isinstance(number, Reg):
+            return self._scaled(entries[number])
+        narrow, chosen = number.astype(np.dtype(np.int32)), entries[-1]
+        for position, entry in enumerate(entries[:-1]):
+            chosen = where(narrow == position, entry, chosen)
+        return self._scaled(chosen)
+
+    def _splat(self, place: Value) -> Value:
+        return self.array.code.lift(self.array.load(place), self.dtype, self.lanes.width)
+
     def entry(self, own: Value, other: Value) -> Value:
         raise NotImplementedError
 
@@ -92,12 +111,13 @@ class DenseTable(Table):
 
     def entry(self, own: Value, other: Value) -> Value:
         if self.lanes.group > 1:
-            raise CannotPack
+            return self.column(other)[own]
         return self._scaled(self.array.load(self._start(other) + own).astype(self.dtype))
 
     def column(self, other: Value) -> Value:
         if isinstance(other, Reg) and other.lanes:
-            raise CannotPack
+            labels = range(self.lanes.labels)
+            return Vector(self.lanes, [self._chosen(other, [self._start(b) + a for b in labels]) for a in labels])
         return Vector.by_blocks(self.array.code, self.lanes, self.dtype, 1, lambda one: [self.chunk(other, one[0])])
 
     def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
@@ -117,9 +137,9 @@ class DenseTable(Table):
             sums = [Carried(code.constant(semiring.zero, vector.dtype, lanes.width)) for _ in block]
             for other in code.range(0, m):
                 operand = memory.load(other)
-                for chunk, partial in zip(block, sums, strict=True):
-                    partial.set(semiring.accumulate(partial.get(), self.chunk(other, chunk), operand))
-            return [partial.get() for partial in sums]
+                for chunk, running in zip(block, sums, strict=True):
+                    running.set(semiring.accumulate(running.get(), self.chunk(other, chunk), operand))
+            return [running.get() for running in sums]
 
         return Vector.by_blocks(code, lanes, vector.dtype, 8, products)
 
@@ -138,14 +158,13 @@ class BandTable(Table):
         return self._scaled(self._constant(distance, read) if isinstance(distance, int) else read())
 
     def entry(self, own: Value, other: Value) -> Value:
-        if self.lanes.group > 1:
-            raise CannotPack
-        return self._at(minimum(maximum(own - other, other - own), self.reach))
+        distance = minimum(maximum(own - other, other - own), self.reach)
+        return self._at(distance) if self.lanes.group == 1 else self._chosen(distance, list(range(self.reach + 1)))
 
     def column(self, other: Value) -> Value:
         code, lanes = self.array.code, self.lanes
         if lanes.group > 1:
-            raise CannotPack
+            return Vector(lanes, [self.entry(label, other) for label in range(lanes.labels)])
         # After the profile, the array holds it again for every signed distance from -(m - 1) to m - 1.
         start = code.lift(self.reach + lanes.labels, INT) - other
         return self._scaled(Vector.read(lanes, self.array, start, self.dtype))
@@ -174,10 +193,10 @@ class BandTable(Table):
             sums = [Carried(start.load(chunk * width, width)) for chunk in block]
             for distance in vector.code.range(1, self.reach):
                 coefficient = near(distance)
-                for chunk, partial in zip(block, sums, strict=True):
+                for chunk, running in zip(block, sums, strict=True):
                     lower, upper = (memory.load((margin + chunk) * width + sign * distance, width) for sign in (-1, 1))
-                    partial.set(semiring.accumulate(partial.get(), semiring.add(lower, upper), coefficient))
-            return [partial.get() for partial in sums]
+                    running.set(semiring.accumulate(running.get(), semiring.add(lower, upper), coefficient))
+            return [running.get() for running in sums]
 
         return Vector.by_blocks(vector.code, self.lanes, result.dtype, 8, products)
 
@@ -197,6 +216,11 @@ class SetTable(Table):
         return LabelSet.load(self.lanes.labels, self.array, self.number * self.lanes.labels + other)
 
     def apply(self, semiring: Semiring, vector: Value, folded: Value = None) -> Value:
+        if self.lanes.planar:
+            word, first = vector.words[0].astype(self.array.dtype), self.number * vector.labels
+            columns = (self._constant(b, partial(self.array.load, first + b)) for b in range(vector.labels))
+            parts = (where(word & 1 << b != 0, column, 0) for b, column in enumerate(columns))
+            return LabelSet(vector.labels, [reduce(operator.or_, parts).astype(WORD)])
         supported = Fold(self.array.code, operator.or_, False)
         for other in vector.members():
             supported.add(self.column(other))

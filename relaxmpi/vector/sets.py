@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.vector.code import INT, WORD, Array, Code, DType, Operators, Value
+from relaxmpi.vector.code import INT, WORD, Array, CannotPack, Code, DType, Operators, Value
 
 
 def set_storage(labels: int) -> tuple[DType, int]:
@@ -59,6 +59,8 @@ class LabelSet(Operators):
 
         def below(limit: Value, word: int) -> Value:
             bits = code.lift(limit, INT) - 64 * word
+            if bits.lanes:
+                raise CannotPack
             partial = (code.constant(1, WORD) << (bits & 63)) - 1
             return code.select(bits > 63, code.constant(-1, WORD), partial * (bits > 0))
 
@@ -89,7 +91,8 @@ class LabelSet(Operators):
         """The lowest member, or 0 for an empty set."""
         found = self.code.constant(0, INT)
         for position, word in reversed(list(enumerate(self.words))):
-            found = self.code.select(word != 0, self.code.call("cttz", word).astype(INT) + 64 * position, found)
+            lowest = self.code.call("cttz", word).astype(INT) + 64 * position
+            found = self.code.select(word != 0, lowest, self.code.lift(found, INT, word.lanes))
         return found
 
     def shift(self, distance: int) -> Value:

@@ -121,8 +121,8 @@ def test_a_register_per_label_has_the_bits_of_a_register_per_node(graph, count, 
     table, weights = rng.random((count, count)), rng.random(graph.num_edges) if weighted else None
     initial, table = rng.random((graph.num_nodes, count), np.float32), table * table.T if symmetric else table
     problem, results = rx.Problem.from_probabilities(graph, initial, table, weights=weights), []
-    for most in (template._PLANAR_LABELS, 0):
-        monkeypatch.setattr(template, "_PLANAR_LABELS", most)
+    for most in (template.PLANAR_LABELS, 0):
+        monkeypatch.setattr(template, "PLANAR_LABELS", most)
         monkeypatch.setattr(machine, "_traced", {})
         results.append(rx.solve(problem, "hz", max_rounds=2, truth=np.arange(graph.num_nodes) % 4 - 1))
     assert_same_bits(*results)

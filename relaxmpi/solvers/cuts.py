@@ -7,6 +7,7 @@ root, and the forests are repaired so that their paths stay shortest.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +96,7 @@ def _adopt(
 
 
 @native
-def _most_flow(node: int, room: Reals, excess: Reals, nodes: Ints) -> float:
+def _most_flow(node: Any, room: Reals, excess: Reals, nodes: Ints) -> float:
     flow = math.inf
     while nodes[node, _PARENT] >= 0:
         node, flow = np.uint32(nodes[node, _PARENT]), min(flow, room[np.uint32(nodes[node, _WAY])])
@@ -103,7 +104,7 @@ def _most_flow(node: int, room: Reals, excess: Reals, nodes: Ints) -> float:
 
 
 @native
-def _send(node: int, flow: float, room: Reals, excess: Reals, nodes: Ints, lists: Places) -> int:
+def _send(node: Any, flow: float, room: Reals, excess: Reals, nodes: Ints, lists: Places) -> int:
     """Between a node and its root. Returns how many orphans that makes."""
     orphans, parent = 0, 0
     while parent >= 0:

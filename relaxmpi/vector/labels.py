@@ -81,7 +81,7 @@ class Lanes:
         return self.span if isinstance(chunk, Reg) else min(self.span, self.labels - int(chunk) * self.span)
 
     def looped(self, code: Code) -> bool:
-        if self.planar and self.labels > PLANAR_LABELS:  # only sets can be that long
+        if self.planar and self.chunks > UNROLLED_CHUNKS:  # lanes that were meant for sets
             raise CannotPack
         return self.chunks > UNROLLED_CHUNKS and code.compiles
 

@@ -14,12 +14,13 @@ import relaxmpi as rx
 from benchmarks.contest import File, Side, contest
 from benchmarks.engine import numpy_rhz
 from benchmarks.harness import Row, best_time, copy_time, group, random_inputs, round_time, shuffled_mesh
-from benchmarks.peers.relaxation import one_round, planes_of, relax
+from benchmarks.peers.relaxation import UNGUARDED_DEGREE, one_round, planes_of, relax
 from benchmarks.shapes import power_law_graph
 from relaxmpi.model.conversions import conditionals
 from relaxmpi.model.tables import Pair
 
 RULES = ("fuzzy", "rhz", "sum", "peleg", "product", "linear", "hz", "fb", "fbq", "supervised", "anchored")
+UNGUARDED = "NumPy with no guard against underflow"
 CONDITIONAL = ("linear", "fb", "fbq")
 
 
@@ -48,7 +49,11 @@ def beside_numpy(graph, place, labels=8, dtype=np.float32, rounds=100, faster=4)
         np.testing.assert_allclose(one_round(name, planes, p, table, p).T, ours, atol=1e-4)
         theirs = best_time(partial(one_round, name, planes, p, table, p))
         ours = round_time(problem, name, rounds, 2)
-        yield Row(f"`{name}` round, {place}, {labels} labels", ours, "NumPy and SciPy", theirs, faster, copy=copy)
+        row = Row(f"`{name}` round, {place}, {labels} labels", ours, "NumPy and SciPy", theirs, faster, copy=copy)
+        if name == "product" and len(planes.ports) <= UNGUARDED_DEGREE:
+            yield replace(row, peer=UNGUARDED, faster=2)
+            row = replace(row, theirs=best_time(partial(one_round, "guarded product", planes, p, table, p)))
+        yield row
 
 
 @group
@@ -85,7 +90,9 @@ def untuned():
 def rules_shapes():
     """As `rules_lattice`, for all eleven rules on each shape. The rows are the rules with the least and median lead."""
     for place, graph, labels, dtype in untuned():
-        rows = sorted(beside_numpy(graph, place, labels, dtype, faster=2), key=lambda row: row.theirs / row.ours)
+        found = sorted(beside_numpy(graph, place, labels, dtype, faster=2), key=lambda row: row.theirs / row.ours)
+        yield from (row for row in found if row.peer == UNGUARDED)
+        rows = [row for row in found if row.peer != UNGUARDED]
         yield replace(rows[0], work=f"worst: {rows[0].work}")
         yield replace(rows[len(rows) // 2], work=f"median: {rows[len(rows) // 2].work}")
 

@@ -7,6 +7,8 @@ import sys
 
 import numpy as np
 
+UNGUARDED_DEGREE = 8  # above it, a plain product underflows with ordinary tables
+
 
 class GridPlanes:
     """A lattice with the nearest neighbours on each axis, by slices."""
@@ -96,9 +98,9 @@ def one_round(name, planes, p, table, first):
         for b in range(1, len(p)):
             np.maximum(best, np.minimum(table[:, b : b + 1], p[b]), out=best)
         return folded(planes, np.minimum, p.copy(), best)
-    if name == "product" and len(planes.ports) <= 8:  # at higher degrees it would underflow
+    if name == "product" and len(planes.ports) <= UNGUARDED_DEGREE:
         return normalized(folded(planes, np.multiply, p.copy(), table @ p))
-    if name == "product":
+    if name in ("product", "guarded product"):
         logs = folded(planes, np.add, np.log(p), np.log(table @ p))
         logs -= logs.max(axis=0)
         return normalized(np.exp(logs, out=logs))

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.engine.history import is_small
 from relaxmpi.engine.options import Options
 from relaxmpi.model.checks import real_array
+from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World, world_of
 
@@ -36,6 +38,11 @@ def _thread_pools() -> Any:
 def one_thread() -> Any:
     """A context in which the bits of NumPy's products do not depend on the cores."""
     return _thread_pools().limit(limits=1)
+
+
+def prompt_tests(problem: Problem) -> int | None:
+    """A `measure_every` for rules that reach their fixed point long before the round 32 at which it would be seen."""
+    return None if is_small(problem.num_nodes * problem.num_labels) else 8
 
 
 def with_own_labels(result: Result, rows: NDArray[Any]) -> Result:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.agreement import misclassification
-from relaxmpi.apps.answers import positions_in, seed_in, world_in
+from relaxmpi.apps.answers import positions_in, prompt_tests, seed_in, world_in
 from relaxmpi.apps.color_classes import first_labels
 from relaxmpi.apps.color_fields import ColorField, SegmentParameters, chosen_lines
 from relaxmpi.apps.colors import MAX_CLASSES, class_map, classes_among, picture, planes_of
@@ -27,7 +28,7 @@ from relaxmpi.model.result import Result, whole_piece
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.gibbs import gibbs
 from relaxmpi.rules.icm import icm
-from relaxmpi.rules.rule import Rule
+from relaxmpi.rules.rule import Row, Rule
 from relaxmpi.rules.trws import trws
 from relaxmpi.solvers.catalog import check_fit, find
 from relaxmpi.solvers.footprint import check_fits
@@ -47,9 +48,16 @@ class _Stage(NamedTuple):
     warm: bool = False  # each turn goes on from the messages of the one before
 
 
+def _nearly_least(rows: Sequence[Row], tol: float) -> str | None:
+    """From warm messages, the bound of an easy picture is all but met at once."""
+    assert trws.settled is not None
+    gap = rows[-1]["energy"] - rows[-1]["lower_bound"]
+    return trws.settled(rows, tol) or ("converged" if gap <= tol * rows[-1]["energy"] else None)
+
+
 _ANNEALING = (_Stage(gibbs(temperature=2, cooling=0.85), 20, 20), _Stage(icm, 50, 50))
 _MESSAGES = (_Stage(trws, 12, 60),)
-_WARM_MESSAGES = (_Stage(trws, 4, 20, warm=True),)
+_WARM_MESSAGES = (_Stage(replace(trws, settled=_nearly_least), 4, 20, warm=True),)
 _RAMP = (0.25, 0.45, 0.7, 1.0, 1.0)  # a full prior would wipe out a class before it has found its colour
 _UPDATES = 4  # the most refits of the other models
 _SETTLED = 0.01  # a change in alpha and beta below this ends the refits
@@ -65,8 +73,11 @@ def _stages(rule: Any, model: str, learns: bool) -> tuple[_Stage, ...]:
 
 def _as_start(result: Result) -> Result:
     """Its fields, for a run that counts from round 0. Each is let go once that has read it."""
-    unread = dict(result.pieces)
-    pieces: dict[str, Any] = {name: partial(lambda name: unread.pop(name)(), name) for name in unread}
+    unread = {name: piece() for name, piece in result.pieces.items()}
+    for name, piece in unread.items():
+        if piece.complete:  # it would otherwise be put together while both runs hold their messages
+            unread[name] = whole_piece(piece.assembled(), piece.shape)()
+    pieces: dict[str, Any] = {name: partial(unread.pop, name) for name in unread}
     return replace(result, pieces=pieces, rounds=0, history={}, details={}, problem=None)
 
 
@@ -95,11 +106,14 @@ class _Estimation:
         return rule, replace(options, max_rounds=rounds)
 
     def _label(self, problem: Problem, start: Any, last: bool, options: Options, world: World) -> Result:
+        watched = options.stop or options.keep
         for stage in self.stages:
             check_fits(problem, stage.rule, options, world)
             usual = stage.last_rounds if last else stage.rounds
             rounds = usual if options.max_rounds is None else options.max_rounds
-            result = carry_out(stage.rule, problem, replace(options, max_rounds=rounds, init=start), world)
+            every = options.measure_every or (prompt_tests(problem) if stage.rule is icm and not watched else None)
+            own = replace(options, max_rounds=rounds, init=start, measure_every=every)
+            result = carry_out(stage.rule, problem, own, world)
             if self.measured is not None:
                 result.measurements = joined_measurements(result.measurements, self.measured)
             start, self.measured = result.labels, result.measurements

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from relaxmpi.apps.answers import world_in
+from relaxmpi.apps.answers import prompt_tests, world_in
 from relaxmpi.apps.polyhedra.counting import settle
 from relaxmpi.apps.polyhedra.drawing import Mask
 from relaxmpi.apps.polyhedra.inputs import drawing_of
@@ -55,7 +55,10 @@ def label_junctions(junctions: Junctions, boundary: bool, count: bool, **options
     world = world_in(options)
     with world.together():
         problem = junctions.problem(junctions.domains(boundary))
-    result = solve(problem, **{"rule": "discrete", **options})
+    watched = options.keys() & {"rule", "stop", "keep", "truth"}
+    result = solve(
+        problem, **{"rule": "discrete", "measure_every": None if watched else prompt_tests(problem), **options}
+    )
     result.details |= {"boundary": boundary, "filtering_verdict": result.verdict, "junctions": junctions.counts}
     if result.writers is not None:  # the sets stay on their ranks
         return result

@@ -52,6 +52,19 @@ def _outbid(labels: NDArray[Any], claims: NDArray[Any]) -> NDArray[np.intp]:
     return np.delete(order, np.unique(labels[order], return_index=True)[1])
 
 
+def matched_items(
+    problem: Problem, chosen: NDArray[Any], items: NDArray[Any], unique: bool, priority: ArrayLike | None
+) -> NDArray[np.int32]:
+    """The model index of each node, from its label in the problem."""
+    nodes, chosen = np.arange(len(items)), chosen.astype(np.intp)
+    labels = np.column_stack([items, np.full(len(items), NIL)])[nodes, chosen].astype(np.int32)
+    if unique:
+        columns = chosen.clip(max=items.shape[1] - 1)  # NIL has no priority, and needs none
+        claims = _support(problem, chosen) if priority is None else np.asarray(priority)[nodes, columns]
+        labels[_outbid(labels, claims)] = NIL
+    return np.asarray(labels)
+
+
 def match_graph(
     graph: Graph,
     initial: ArrayLike,
@@ -86,11 +99,6 @@ def match_graph(
         if priority is not None and np.shape(priority) != shape:
             raise InputError(f"priority must have shape {shape}, not {np.shape(priority)}")
     result = solve(problem, **{"rule": "rhz", **options, "gather": True})
-    nodes, chosen = np.arange(len(items)), result.labels.astype(np.intp)
-    labels = np.column_stack([items, np.full(len(items), NIL)])[nodes, chosen].astype(np.int32)
-    if unique:
-        columns = chosen.clip(max=shape[1] - 1)  # NIL has no priority, and needs none
-        claims = _support(problem, chosen) if priority is None else np.asarray(priority)[nodes, columns]
-        labels[_outbid(labels, claims)] = NIL
+    labels = matched_items(problem, result.labels, items, unique, priority)
     result.details |= {"matched": int((labels != NIL).sum()), "unmatched": int((labels == NIL).sum())}
     return with_arrays(result, labels=labels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from os import PathLike
@@ -12,15 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.apps.answers import world_in
-from relaxmpi.apps.correspondence import BESIDE_NIL, match_graph
+from relaxmpi.apps.correspondence import BESIDE_NIL, match_graph, matched_items
 from relaxmpi.apps.nearest import Reals
 from relaxmpi.apps.poses import Complex, Items, bent, find_pose, posed
 from relaxmpi.formats.items import read_items
 from relaxmpi.model.checks import real_array, value_range
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.graph import Graph, Ids
+from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
+from relaxmpi.solvers.solve import steps
 from relaxmpi.vector.native import native
 
 MAX_ITEMS = 20_000
@@ -185,6 +188,14 @@ class Matching:
         )
         result.details |= self.details
         return result
+
+    def replay(self, problem: Problem, rounds: Sequence[int]) -> Iterator[tuple[int, NDArray[np.int32]]]:
+        """On this rank alone: the matches at the start and after these rounds of the default rule."""
+        terms = self.terms.candidates, self.unique, self.terms.priority
+        yield 0, matched_items(problem, problem.unary.argmax(axis=1), *terms)
+        for step in steps(problem, "sum", comm=World(), max_rounds=max(rounds), tol=None):
+            if step.rounds in rounds:
+                yield step.rounds, matched_items(problem, step.labels, *terms)
 
 
 def match(model: Any, scene: Any, *, tolerance: float | None = None, unique: bool = True, **options: Any) -> Result:

@@ -213,7 +213,7 @@ class _Network:
         seen /= seen.sum()
         ratios = self.fitted(with_margins, self.joint, seen) / np.outer(seen, seen)
         more = {"kind": "ratio", "weights": self.weights, "label_names": self.classes}
-        result = solve(Problem.from_probabilities(self.graph, initial.T, ratios, **more), **options)
+        result = solve(Problem.from_probabilities(self.graph, initial.T.copy(), ratios, **more), **options)
 
         def odds() -> Planes:
             before, state = initial[result.labels, nodes], result.state

@@ -25,6 +25,7 @@ def app_stereo():
         yield from contest(f"{shape[0]} x {shape[1]}, {count} disparities", own, peer)
         theirs = own.answer.problem.energy(peer.answer)
         yield Row("its energy", own.answer.energy, peer.name, theirs, within=1.0005, unit="")
+        yield part("`trws` alone, to its own stop", partial(rx.apps.stereo, *pair, count, rule="trws"), peer)
 
 
 @group
@@ -44,9 +45,11 @@ def app_edges():
         peer = Side("the same rounds in NumPy", partial(edges, image, contrast), ["edges", file, contrast])
         yield from contest(f"{shape[0]} x {shape[1]}", own, peer)
         assert (rx.apps.edges(image, contrast=contrast).labels == peer.answer).mean() > 0.999
+        rounds = own.answer.history["seconds"].sum()
+        yield Row("of the call, its 20 rounds", rounds, "all of the peer's call", peer.seconds)
         square = np.ones((1000, 1000), np.float32)
         least = 20 * 8 * 81 * shape[0] * shape[1] * best_time(partial(np.matmul, square, square)) / 1000**3
-        yield Row("of the call, its multiply-adds at the rate of BLAS", least, "all of the peer's call", peer.seconds)
+        yield Row("of those, the multiply-adds at the rate of BLAS", least, "all of the peer's call", peer.seconds)
         theirs = best_time(partial(canny, image.mean(axis=2, dtype=np.float32), 2, contrast / 2, contrast), 2)
         yield Row("the call", own.seconds, "scikit-image's Canny", theirs)
 

@@ -82,6 +82,9 @@ def app_lines():
         peer = Side("filtering in NumPy", partial(lines, drawing.points, drawing.edges), ["lines", file])
         yield from contest(f"{junctions:,} junctions", own, peer)
         yield part("the check that no lines cross", partial(sweep, drawing), peer)
+        yield part(
+            "four rounds and their set-up", partial(rx.solve, own.answer.problem, "discrete", max_rounds=4), peer
+        )
         assert np.array_equal(np.packbits(own.answer.state, 1, "little")[:, 0], peer.answer[0])
 
 

@@ -65,7 +65,6 @@ def match(
 
     from relaxmpi.apps.match import Matching
     from relaxmpi.model.sheets import write_csv
-    from relaxmpi.parallel.world import World
 
     protect_inputs(job, (model, scene), "labels.csv")
     matching = Matching(job.world, model, scene, tolerance, unique)
@@ -77,8 +76,8 @@ def match(
         _draw(folder / "input.png", matching.model, np.arange(len(matching.model)))
         _draw(folder / "answer.png", matching.scene, result.labels)
         (folder / "rounds").mkdir(exist_ok=True)
-        for number in (0, 1, 4, 16):
-            early = matching.solve(max_rounds=number, tol=None, comm=World())
-            _draw(folder / "rounds" / f"{number:04}.png", matching.scene, early.labels)
+        assert result.problem is not None
+        for number, labels in matching.replay(result.problem, (1, 4, 16)):
+            _draw(folder / "rounds" / f"{number:04}.png", matching.scene, labels)
 
     job.finish(result, extras)

@@ -66,7 +66,8 @@ def _packings(lanes: Lanes, build: Build, wiring: Hashable, schedule: str, order
             and 1 < build.labels <= most
             and (isinstance(wiring, BlockWiring) or not build.messages)
         ):
-            yield replace(lanes, planar=True)
+            narrow = build.state == "set" and ordered and build.labels <= 16  # twice as many words fit a register
+            yield Lanes(build.labels, register_bytes() // 2 if narrow else lanes.register, planar=True)
         return
     # Transposing pays where lanes would be spare, and in measurements, which are mostly folds over labels.
     pays = build.labels.bit_count() > 1 or not ordered

@@ -11,7 +11,6 @@ from relaxmpi.engine.options import Options
 from relaxmpi.model.errors import InputError
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
-from relaxmpi.parallel.tiles import tiling_of
 from relaxmpi.parallel.world import World
 from relaxmpi.rules.gibbs import cooled, draw, gibbs
 from relaxmpi.rules.icm import icm, local_costs
@@ -20,7 +19,6 @@ from relaxmpi.rules.rule import Step
 from relaxmpi.solvers.plan import Plan
 from relaxmpi.solvers.trail import Trail
 from relaxmpi.vector.code import Value
-from relaxmpi.vector.labels import PLANAR_LABELS
 from relaxmpi.vector.ops import INFINITY, log, smallest, where
 
 _SWEEPS = 200
@@ -52,18 +50,11 @@ def descend(trail: Trail, start: Any, rounds: int = icm.max_rounds) -> tuple[Res
     return found, math.exp(total / count) if count and math.isfinite(total) else 1.0
 
 
-def _has_two_colors(problem: Problem) -> bool:
-    """Then a colour's nodes are sampled side by side in a register."""
-    tiling = tiling_of(problem.graph, "colored")
-    few = problem.num_labels <= PLANAR_LABELS and problem.pair.scope != "edge" and not problem.hyperedges
-    return few and tiling is not None and tiling.coloring is not None and tiling.coloring[1] == 2
-
-
 def cool(trail: Trail, start: Result, hottest: float, coldest: float, sweeps: int) -> Result:
     """Gibbs sweeps and ICM. Where rounds are short, a tenth of them is kept for ICM."""
     sweeps = min(sweeps, trail.rounds(1 << 40) * 9 // 10)
     sampler = _sampler(temperature=hottest, cooling=max((coldest / hottest) ** (1 / max(sweeps - 1, 1)), 1e-6))
-    schedule = trail.options.schedule or ("colored" if _has_two_colors(trail.problem) else "sweep")
+    schedule = trail.options.schedule or "sweep"
     sampled = trail.run("anneal", sampler, sweeps, init=start, schedule=schedule, measure_every=32)
     return descend(trail, sampled)[0]
 

@@ -8,7 +8,6 @@ the true chance is squared from one step to two. So pairs two steps apart give t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,9 +76,11 @@ def _fresh_draws(copied: Rows) -> float:
     return low
 
 
-def _border_share(samples: list[tuple[Ids, Ids]], rows_of: Callable[[Ids], Rows], shares: Rows) -> float:
+def _border_share(samples: list[tuple[Ids, Ids]], likelihoods: Rows, shares: Rows) -> float:
+    scaled = likelihoods / np.einsum("nl,l->n", likelihoods, shares)[:, None]
+
     def fresh_draws(pairs: Ids) -> float:
-        first, second = (rows / np.einsum("nl,l->n", rows, shares)[:, None] for rows in map(rows_of, pairs.T))
+        first, second = scaled.take(pairs.T, axis=0)
         return _fresh_draws(np.einsum("nl,nl,l->n", first, second, shares))
 
     samples = [(near, far) for near, far in samples if len(near)]
@@ -108,7 +109,10 @@ def study_data(run: Run) -> NDArray[np.float64] | None:
     problem, world, layout = run.problem, run.world, run.machine.layout
     with world.together():
         samples = _sampled_pairs(problem.graph, problem.num_labels) if world.rank == 0 else []
-        ids = np.unique(np.concatenate([np.zeros(0, np.int64), *(pairs.ravel() for both in samples for pairs in both)]))
+        ends = [pairs for both in samples for pairs in both]
+        ids, places = np.unique(np.concatenate([np.zeros((0, 2), np.int64), *ends]), return_inverse=True)
+        parts = np.split(places.reshape(-1, 2), np.cumsum([len(pairs) for pairs in ends], dtype=np.int64))
+        samples = list(zip(parts[:-1:2], parts[1::2], strict=True))  # as places among the ids
     given = Piece(layout.shape, layout.block, run.machine.arguments["cost.unary"])
     rows = fetch(world, given, ids).astype(np.float64)
 
@@ -123,7 +127,7 @@ def study_data(run: Run) -> NDArray[np.float64] | None:
             shares = _label_shares(likelihoods[some])
         else:
             prior = None
-        return _border_share(samples, lambda nodes: likelihoods[np.searchsorted(ids, nodes)], shares.clip(1e-9)), prior
+        return _border_share(samples, likelihoods, shares.clip(1e-9)), prior
 
     run.counters["border_share"], prior = world.on_root(study)
     run.reductions += 1

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Ids
+from relaxmpi.parallel.indexing import inverse
 from relaxmpi.parallel.orders import orders_of
 from relaxmpi.solvers.buckets import best_labels
 from relaxmpi.solvers.local_search import Tabu, stream
@@ -33,16 +34,21 @@ class Decision(NamedTuple):
 def large_clique(network: Network) -> list[int]:
     """Greedily, from the nodes of highest degree."""
     starts, neighbors = orders_of(network.graph).lists
-    degrees, work = np.diff(starts), 0
+    order, work, limits = np.argsort(-np.diff(starts), kind="stable"), 0, starts.tolist()
+    rank = inverse(order).tolist()
     best = [0] if network.num_nodes else []
-    for node in np.argsort(-degrees, kind="stable").tolist():
-        if degrees[node] < len(best) or work > _CLIQUE_WORK:
+
+    def around(node: int) -> list[int]:
+        return list(neighbors[limits[node] : limits[node + 1]].tolist())
+
+    for node in order.tolist():
+        if limits[node + 1] - limits[node] < len(best) or work > _CLIQUE_WORK:
             break
-        clique, open_nodes = [node], np.unique(neighbors[starts[node] : starts[node + 1]])
-        while len(clique) + len(open_nodes) > len(best) and len(open_nodes):
-            clique.append(chosen := int(open_nodes[degrees[open_nodes].argmax()]))
-            open_nodes = np.intersect1d(open_nodes, neighbors[starts[chosen] : starts[chosen + 1]])
-            work += _CALL_WORK + degrees[chosen]
+        clique, open_nodes = [node], set(around(node))
+        while len(clique) + len(open_nodes) > len(best) and open_nodes:
+            clique.append(chosen := min(open_nodes, key=rank.__getitem__))
+            open_nodes.intersection_update(others := around(chosen))
+            work += _CALL_WORK + len(others)
         best, work = max(best, clique, key=len), work + _CALL_WORK
     return best
 

@@ -26,7 +26,7 @@ from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.tempered import TRUST, separations, standardized, tempered
 from relaxmpi.solvers.borders import study_data
 from relaxmpi.solvers.plan import carry_out
-from relaxmpi.vector.code import CannotPack
+from relaxmpi.vector.code import INT, CannotPack
 from relaxmpi.vector.ops import argmax, where
 
 _PAIRS = "label pairs"  # by direction and label, the neighbours that have the same label and those that do not
@@ -38,7 +38,19 @@ _DOUBT = 0.05  # added to each share of differing neighbours, so that no weight 
 _UNSEEN = 8  # pairs, at the mean share, that are added to each count
 
 
+def _count_planar_pairs(node: Node) -> None:
+    code, label = node.code, argmax(node.state)
+    members = [code.lane_bits(label == each) for each in range(node.num_labels)]
+    for edge in node.edges:
+        same = code.lane_bits(argmax(edge.state) == label)
+        for place, pairs in enumerate(bits & kind for bits in members for kind in (same, ~same)):
+            at = edge.direction * 2 * node.num_labels + place
+            code[_PAIRS].store(at, code[_PAIRS].load(at) + code.call("ctpop", pairs).astype(INT))
+
+
 def _count_pairs(node: Node) -> None:
+    if node.lanes.planar:
+        return _count_planar_pairs(node)
     if node.lanes.group > 1:
         raise CannotPack
     counts = node.code[_PAIRS]

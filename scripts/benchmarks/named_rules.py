@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import relaxmpi as rx
-from benchmarks.contest import File, Side, contest
+from benchmarks.contest import File, Side, contest, errors
 from benchmarks.harness import Row, best_time, copy_time, group, random_inputs, shuffled_mesh
 from benchmarks.peers import solving as peers
 from benchmarks.scenes import classified
@@ -56,6 +56,10 @@ def on_lattice(make, unary, table):
     return lambda: make(rx.Lattice(unary.shape[:-1]), unary, table)
 
 
+def potts(weight, labels=LABELS):
+    return weight - weight * np.eye(labels, dtype=np.int32)
+
+
 def noisy_costs(shape, labels, scale=20):
     return np.rint(-scale * np.log(classified(shape, labels)[0] + 1e-3)).astype(np.int32)
 
@@ -95,7 +99,7 @@ def message_rules():
         work = f"{'sum-product' if marginals else 'min-sum'}, 30 rounds, {shape[0]} x {shape[1]}, {labels} labels"
         yield from same_labels(work, *both, share=0.999)
     unary = noisy_costs((900, 1100), LABELS)
-    inputs = {"unary": unary, "table": 20 - 20 * np.eye(LABELS, dtype=np.int32), "cycles": 1}
+    inputs = {"unary": unary, "table": potts(20), "cycles": 1}
     pose = on_lattice(rx.Problem.from_costs, unary, rx.Potts(20))
     both = sides(pose, "trws", "a cycle of bkgco", peers.expansion, inputs, max_rounds=10)
     assert np.less_equal(*energies(*both))
@@ -145,21 +149,19 @@ def annealing():
 
 @group
 def probability_plans():
-    """Whole jobs from new arrays. NumPy gives the same labels as `tempered`, and does less than `auto`."""
+    """Whole jobs from new arrays. NumPy gives the same labels; for `auto` it is told how many rounds to make."""
     shares, truth = classified((1100, 1300), LABELS)
     shares = shares + np.float32(1e-3)
     shares /= shares.sum(axis=-1, keepdims=True)
     pose, place = on_lattice(rx.Problem.from_probabilities, shares, rx.Potts()), f"1100 x 1300, {LABELS} labels"
-    tempered = "NumPy's `tempered`", peers.tempered, {"unary": shares, "rounds": 16}
-    yield from same_labels(f"16 rounds, {place}", *sides(pose, "tempered", *tempered))
-    cut = {"unary": noisy_costs(truth.shape, LABELS), "table": 20 - 20 * np.eye(LABELS, dtype=np.int32), "cycles": 1}
-    for rule, peer in (("auto", tempered), ("acyclic", ("a cycle of bkgco", peers.expansion, cut))):
-        own, other = sides(pose, rule, *peer)
-        yield from contest(f"probabilities, {place}", own, other)
-        wrong = (
-            100 * np.mean(np.reshape(labels, truth.shape) != truth) for labels in (own.answer.labels, other.answer)
-        )
-        yield Row("its errors", next(wrong), other.name, next(wrong), unit="%")
+    inputs = {"unary": shares, "rounds": 16}
+    yield from same_labels(f"16 rounds, {place}", *sides(pose, "tempered", "NumPy", peers.tempered, inputs))
+    both = sides(pose, "auto", "NumPy", peers.tempered, inputs | {"by_direction": True})
+    yield from same_labels(f"probabilities, {place}", *both)
+    cut = {"unary": noisy_costs(truth.shape, LABELS), "table": potts(20), "cycles": 1}
+    own, other = sides(pose, "acyclic", "a cycle of bkgco", peers.expansion, cut, max_rounds=2)
+    yield from contest(f"2 rounds, {place}", own, other)
+    yield errors(own, other, lambda labels: 100 * np.mean(np.reshape(labels, truth.shape) != truth))
 
 
 @group

@@ -116,13 +116,34 @@ def triple(unary, table, triangles, rounds):
     return p.argmax(axis=0)
 
 
-def tempered(unary, rounds):
+def _trust(p):
+    """For each axis and label, the weight that `auto` gives it: more, the less often it ends along that axis."""
+    top, labels = p[0].copy(), np.zeros(p.shape[1:], np.uint8)
+    for label in range(1, len(p)):
+        np.maximum(labels, (p[label] > top) * np.uint8(label), out=labels)
+        np.maximum(top, p[label], out=top)
+    counts = np.empty((2, 2, len(p)))
+    for axis, (a, b) in enumerate(_PORTS):
+        for label in range(len(p)):
+            has = labels == label
+            ends = np.count_nonzero(has[a]) + np.count_nonzero(has[b])
+            counts[:, axis, label] = ends, np.count_nonzero(has[a] ^ has[b])
+    seen, differing = counts
+    trust = ((differing + 8 * differing.sum() / seen.sum()) / (seen + 8) + 0.05) ** -3
+    return (2 * trust / trust.sum(axis=0)).astype(np.float32)[..., None, None]
+
+
+def tempered(unary, rounds, by_direction=False):
     """Under a Potts table, whose support is 2p - 1."""
-    planes, p = GridPlanes(unary.shape[:-1], False), _planes(unary).reshape(unary.shape[-1], -1)
-    anchor = 0.18 * np.log(p)
+    planes, p = GridPlanes(unary.shape[:-1], False), _planes(unary)
+    anchor, twice_share = 0.18 * np.log(p), 2 * planes.share.reshape(p.shape[1:])
     for _ in range(rounds):
-        scores = planes.summed(p)
-        scores *= 2 * planes.share
+        scores = np.zeros_like(p)
+        for (a, b), trust in zip(_PORTS, _trust(p) if by_direction else (None, None), strict=True):
+            heard = p * trust if by_direction else p
+            scores[a] += heard[b]
+            scores[b] += heard[a]
+        scores *= twice_share
         scores += anchor
         scores += np.multiply(np.log(p, out=p), 0.82, out=p)
         p = normalized(np.exp(scores, out=scores))
@@ -134,12 +155,11 @@ def plain(unary, table, rule, rounds, edges=None):
     return relax(str(rule), rounds, {"shape": unary.shape[:-1], "edges": edges}, unary, table)[0]
 
 
-def expansion(unary, table, cycles, down=None, across=None):
+def expansion(unary, table, cycles):
     """From each node's cheapest label, which is quicker than its own start. It stops once a cycle gains nothing."""
     from bkgco import GCO
 
-    cut = GCO.grid(unary.shape[:2], len(table)).set_data_cost(unary)
-    cut = cut.set_smooth_cost(table) if down is None else cut.set_smooth_cost_vh(table, down, across)
+    cut = GCO.grid(unary.shape[:2], len(table)).set_data_cost(unary).set_smooth_cost(table)
     cut.set_labeling(unary.argmin(axis=2).astype(np.int32)).expansion(int(cycles))
     return cut.get_labeling()
 
@@ -147,7 +167,8 @@ def expansion(unary, table, cycles, down=None, across=None):
 def minimum_cut(unary, edges, weights):
     import maxflow
 
-    graph, unary = maxflow.Graph[float](len(unary), len(edges)), unary.reshape(-1, 2)
+    unary = unary.reshape(-1, 2)
+    graph = maxflow.Graph[float](len(unary), len(edges))
     nodes = graph.add_nodes(len(unary))
     graph.add_edges(*edges.T, weights, weights)
     graph.add_grid_tedges(nodes, unary[:, 1], unary[:, 0])
@@ -182,14 +203,6 @@ def eliminate(fields, edges, weights):
 
     order = list(range(len(fields)))  # row by row, which is narrower than its own choice
     return _spins(fields, edges, weights, TreeDecompositionSolver(), elimination_order=order)
-
-
-def toulbar2(path, seconds):
-    import pytoulbar2
-
-    network = pytoulbar2.CFN()
-    network.Read(str(path))
-    return network.Solve(timeLimit=int(seconds))[0]
 
 
 def satisfy(unary, edges, table):

@@ -206,7 +206,8 @@ class Node:
             return DerivedCosts(*common, shape.sets)
         if shape.scope == "band":
             return BandSetTable(*common, shape.reach) if shape.sets else BandTable(*common, shape.reach, shape.linear)
-        return SetTable(*common) if shape.sets else DenseTable(*common, shape.padding)
+        sparse = self.build.ideal and "label_counts" in self.code.arguments
+        return SetTable(*common) if shape.sets else DenseTable(*common, shape.padding, sparse)
 
     def support(self, value: Callable[[Edge], Value] | None = None) -> Value:
         """The sum over edges of weight * table @ value. Where edges share a table, it is applied once, to the sum.

@@ -27,7 +27,7 @@ from relaxmpi.rules.tempered import TRUST, separations, standardized, tempered
 from relaxmpi.solvers.borders import study_data
 from relaxmpi.solvers.plan import carry_out
 from relaxmpi.vector.code import INT, CannotPack
-from relaxmpi.vector.ops import argmax, where
+from relaxmpi.vector.ops import argmax
 
 _PAIRS = "label pairs"  # by direction and label, the neighbours that have the same label and those that do not
 _COUNTED = "round counted"
@@ -38,27 +38,28 @@ _DOUBT = 0.05  # added to each share of differing neighbours, so that no weight 
 _UNSEEN = 8  # pairs, at the mean share, that are added to each count
 
 
-def _count_planar_pairs(node: Node) -> None:
-    code, label = node.code, argmax(node.state)
-    members = [code.lane_bits(label == each) for each in range(node.num_labels)]
-    for edge in node.edges:
-        same = code.lane_bits(argmax(edge.state) == label)
-        for place, pairs in enumerate(bits & kind for bits in members for kind in (same, ~same)):
-            at = edge.direction * 2 * node.num_labels + place
-            code[_PAIRS].store(at, code[_PAIRS].load(at) + code.call("ctpop", pairs).astype(INT))
-
-
 def _count_pairs(node: Node) -> None:
-    if node.lanes.planar:
-        return _count_planar_pairs(node)
-    if node.lanes.group > 1:
+    """An edge's first node counts for both ends."""
+    code, counts, m = node.code, node.code[_PAIRS], node.num_labels
+    if node.lanes.group > 1 and not node.lanes.planar:
         raise CannotPack
-    counts = node.code[_PAIRS]
-    for _ in node.code.range(0, 1):  # a loop is never interleaved with another node's, which would lose counts
-        label = argmax(node.state)
+
+    def add(place: Value, pairs: Value) -> None:
+        counts.store(place, counts.load(place) + pairs)
+
+    for _ in code.range(0, 1):  # a loop is never interleaved with another node's, which would lose counts
+        own = argmax(node.state)
         for edge in node.edges:
-            place = (edge.direction * node.num_labels + label) * 2 + where(argmax(edge.state) == label, 0, 1)
-            counts.store(place, counts.load(place) + 1)
+            for _ in code.when(edge.is_first):
+                ends, row = (own, argmax(edge.state)), edge.direction * m
+                if not node.lanes.planar:
+                    for label in ends:
+                        add(2 * (row + label) + (ends[0] != ends[1]), 1)
+                    continue
+                for label in range(m):
+                    first, second = (code.lane_bits(end == label) for end in ends)
+                    add(2 * (row + label), 2 * code.call("ctpop", first & second).astype(INT))
+                    add(2 * (row + label) + 1, code.call("ctpop", first ^ second).astype(INT))
 
 
 class Regions(Control):

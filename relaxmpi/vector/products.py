@@ -94,6 +94,7 @@ class DenseTable(Table):
     """Stored by columns, each followed by `padding` spare entries so that it is read in whole, aligned registers."""
 
     padding: int = 0
+    sparse: bool = False  # nodes lack many labels, whose columns are worth skipping
 
     def _start(self, other: Value) -> Value:
         return (self.number * self.lanes.labels + other) * (self.lanes.labels + self.padding)
@@ -137,8 +138,9 @@ class DenseTable(Table):
             sums = [Carried(code.constant(semiring.zero, vector.dtype, lanes.width)) for _ in block]
             for other in code.range(0, m):
                 operand = memory.load(other)
-                for chunk, running in zip(block, sums, strict=True):
-                    running.set(semiring.accumulate(running.get(), self.chunk(other, chunk), operand))
+                for _ in code.when(operand < INFINITY if self.sparse and semiring is MIN_SUM else True):
+                    for chunk, running in zip(block, sums, strict=True):
+                        running.set(semiring.accumulate(running.get(), self.chunk(other, chunk), operand))
             return [running.get() for running in sums]
 
         return Vector.by_blocks(code, lanes, vector.dtype, 8, products)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import relaxmpi as rx
-from benchmarks.contest import File, Side, contest, errors
+from benchmarks.contest import File, Side, contest
 from benchmarks.harness import Row, best_time, copy_time, group, random_inputs, shuffled_mesh
 from benchmarks.peers import solving as peers
 from benchmarks.scenes import classified
@@ -98,6 +98,9 @@ def message_rules():
         both = sides(pose, "bp", "NumPy", peers.bp, inputs, {"marginals": marginals}, max_rounds=30, tol=None)
         work = f"{'sum-product' if marginals else 'min-sum'}, 30 rounds, {shape[0]} x {shape[1]}, {labels} labels"
         yield from same_labels(work, *both, share=0.999)
+    costs, odds = -np.log(initial).reshape(-1, labels), np.exp(-table)
+    arithmetic = 4 * 30 * best_time(lambda: np.log(np.exp(costs) @ odds))
+    yield Row("that call", both[0].seconds, "its `exp`, product and `log` alone, in NumPy", arithmetic)
     unary = noisy_costs((900, 1100), LABELS)
     inputs = {"unary": unary, "table": potts(20), "cycles": 1}
     pose = on_lattice(rx.Problem.from_costs, unary, rx.Potts(20))
@@ -134,7 +137,7 @@ def exact_rules():
         np.testing.assert_allclose(*energies(*both), rtol=1e-12)
         yield from contest(f"a chain of {nodes:,} nodes, {labels} labels", *both)
     sweeps = both[0].answer.history["seconds"][1]
-    yield Row("its sweeps alone, which also give `state`", sweeps, "hmmlearn's one sweep", best_time(both[1].run))
+    yield Row("its sweeps alone, which also give `state`", sweeps, "hmmlearn's one sweep", both[1].seconds)
 
 
 @group
@@ -160,8 +163,7 @@ def probability_plans():
     yield from same_labels(f"probabilities, {place}", *both)
     cut = {"unary": noisy_costs(truth.shape, LABELS), "table": potts(20), "cycles": 1}
     own, other = sides(pose, "acyclic", "a cycle of bkgco", peers.expansion, cut, max_rounds=2)
-    yield from contest(f"2 rounds, {place}", own, other)
-    yield errors(own, other, lambda labels: 100 * np.mean(np.reshape(labels, truth.shape) != truth))
+    yield from contest(f"2 rounds, {place}", own, other, truth)
 
 
 @group
@@ -196,6 +198,8 @@ def schemes():
     trigger = {"source": 5, "label": 0, "threshold": 0.0, "edge": [9000, 9001], "bias": np.eye(LABELS).tolist()}
     both = sides(pose, "broadcast", *rhz, {"triggers": [trigger]}, **rounds)
     yield from same_labels(f"60 `rhz` rounds, {place}", *both, share=0.999)
+    shared = best_time(lambda: rx.solve(pose(), "rhz", **rounds))
+    yield Row("`rhz` alone, which looks up no table for each edge", shared, name, both[1].seconds)
     yield from with_copies(f"twice 30 `rhz` rounds, {place}", *sides(pose, "perturb", *rhz, {"repeats": 2}))
     yield from levels(table)
 

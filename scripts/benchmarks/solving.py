@@ -71,8 +71,11 @@ def beside_a_cut(work, make, unary, weights):
     both = sides(pose, "auto", "PyMaxflow", peers.minimum_cut, inputs)
     np.testing.assert_allclose(*energies(*both), rtol=1e-4)
     yield from contest(f"2 labels, {work}", *both)
-    if serial := both[0].answer.measurements.get("serial_seconds"):
-        yield Row("its own minimum cut alone", serial, "PyMaxflow", best_time(both[1].run, 1))
+    if 2 * both[0].seconds > both[1].seconds:
+        found = both[0].answer
+        parts = {"its rounds": found.history["seconds"].sum(), "its cut": found.measurements.get("serial_seconds", 0)}
+        what = max(parts, key=parts.get)
+        yield Row(f"of the call, {what}", parts[what], "all of the peer's call", both[1].seconds)
 
 
 @group
@@ -83,7 +86,8 @@ def auto_costs():
     both = sides(on_lattice(rx.Problem.from_costs, unary, rx.Potts(20)), "auto", "bkgco", peers.expansion, inputs)
     assert np.less_equal(*energies(*both))
     yield from contest("700 x 900, 5 labels", *both)
-    volume = partial(rx.Lattice, (100, 110, 120))
+    picture, volume = partial(rx.Lattice, (1300, 1500)), partial(rx.Lattice, (100, 110, 120))
+    yield from beside_a_cut("1300 x 1500", picture, noisy_costs(picture().shape, 2), np.full(picture().num_edges, 20.0))
     yield from beside_a_cut(
         "100 x 110 x 120", volume, noisy_costs(volume().shape, 2), np.full(volume().num_edges, 10.0)
     )
@@ -131,6 +135,11 @@ def auto_models():
     ranked = sorted(times, key=lambda name: times[name][1] / times[name][0])
     for place, name in (("median", ranked[len(ranked) // 2]), ("worst", ranked[0])):
         yield Row(f"the {place} by ratio, {name}", times[name][0], "toulbar2", times[name][1], faster=2)
+    worst = rx.load(next(DATA.glob(f"*/{ranked[0]}")))
+    if worst.label_counts is not None:
+        own = worst.label_counts.astype(int)[worst.graph.edges()].prod(axis=1).sum()
+        padded = worst.graph.num_edges * worst.num_labels**2
+        yield Row("its table entries, with all nodes' labels made as many", padded, "those of the file", own, unit="")
 
 
 @group

@@ -161,7 +161,7 @@ def expansion(unary, table, cycles):
 
     cut = GCO.grid(unary.shape[:2], len(table)).set_data_cost(unary).set_smooth_cost(table)
     cut.set_labeling(unary.argmin(axis=2).astype(np.int32)).expansion(int(cycles))
-    return cut.get_labeling()
+    return cut.get_labeling().reshape(unary.shape[:2])
 
 
 def minimum_cut(unary, edges, weights):

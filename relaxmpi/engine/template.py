@@ -176,9 +176,10 @@ class BlockVisitor:
                 nodes = copies * lanes.group
                 for _ in code.when((position.get() == x) & (x + nodes <= x1)):
                     for _ in code.when(self._are_usual(masks + x, nodes)):
-                        self._together(lanes, z, [(y, x + copy * lanes.group) for copy in range(copies)])
-                        self._prefetch_along(z, y, x, nodes)
-                        position.set(x + nodes)
+                        for _ in code.when(self._share_tables(z, y, x, lanes, nodes)):
+                            self._together(lanes, z, [(y, x + copy * lanes.group) for copy in range(copies)])
+                            self._prefetch_along(z, y, x, nodes)
+                            position.set(x + nodes)
             for _ in code.when(position.get() == x):
                 self._node(z, y, x)
                 position.set(x + 1)
@@ -214,6 +215,14 @@ class BlockVisitor:
         if count == 1:
             return masks.load(first) == self.wiring.usual
         return self.code.lane_bits(masks.load(first, count) != self.wiring.usual) == 0
+
+    def _share_tables(self, z: Value, y: Value, x: Value, lanes: Lanes, count: int) -> Value:
+        code = self.code
+        if "table_numbers" not in code.arguments or lanes.group == 1:
+            return True
+        numbers, slots = code["table_numbers"], self._site(lanes, z, y, x, self.wiring.usual).ports("all")
+        others = (code.lane_bits(numbers.load(port.slot, count) != numbers.load(port.slot)) for port in slots)
+        return reduce(operator.or_, others) == 0
 
     def _prefetch_along(self, z: Value, y: Value, x: Value, count: int) -> None:
         """The processor's own prefetching falls behind when several rows are read at once."""

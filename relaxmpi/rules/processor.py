@@ -19,7 +19,7 @@ from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import FLOAT64, INT, WORD, CannotPack, Code, Reg, Value
 from relaxmpi.vector.derived import DerivedCosts
 from relaxmpi.vector.keyed import keyed_bits, unit_interval
-from relaxmpi.vector.labels import PLANAR_LABELS, Alternate, Vector, each
+from relaxmpi.vector.labels import PLANAR_LABELS, Alternate, Scattered, Vector, each
 from relaxmpi.vector.ops import log, maximum, where
 from relaxmpi.vector.products import (
     MIN_SUM,
@@ -324,7 +324,7 @@ class Edge:
         if getattr(number, "lanes", 0):
             raise CannotPack
         if scope == "direction" and not node.prefix and "table_numbers" in node.code.arguments:
-            if node.lanes.group > 1:
+            if isinstance(port.slot, Scattered):  # on a block, nodes are packed only where their tables are the same
                 raise CannotPack
             number += 2 * node.code["table_numbers"].index(port.slot)
         elif scope == "direction":

@@ -26,7 +26,7 @@ from relaxmpi.rules.rule import Rule
 from relaxmpi.rules.tempered import TRUST, separations, standardized, tempered
 from relaxmpi.solvers.borders import study_data
 from relaxmpi.solvers.plan import carry_out
-from relaxmpi.vector.code import INT, CannotPack
+from relaxmpi.vector.code import INT, CannotPack, Value
 from relaxmpi.vector.ops import argmax
 
 _PAIRS = "label pairs"  # by direction and label, the neighbours that have the same label and those that do not

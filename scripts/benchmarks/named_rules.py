@@ -83,6 +83,13 @@ def label_rules():
         on_lattice(rx.Problem.from_constraints, domains, near), "discrete", "NumPy on words", peers.discrete, inputs
     )
     yield from same_labels(f"{both[0].answer.rounds} rounds, {SHAPE[0]} x {SHAPE[1]}, 16 labels", *both, share=1)
+    rounds = both[0].answer.history["seconds"].sum()
+    yield Row(
+        "of the call, those rounds, which apply the table on each edge and not once a node",
+        rounds,
+        "all of the peer's call",
+        both[1].seconds,
+    )
 
 
 @group
@@ -198,8 +205,6 @@ def schemes():
     trigger = {"source": 5, "label": 0, "threshold": 0.0, "edge": [9000, 9001], "bias": np.eye(LABELS).tolist()}
     both = sides(pose, "broadcast", *rhz, {"triggers": [trigger]}, **rounds)
     yield from same_labels(f"60 `rhz` rounds, {place}", *both, share=0.999)
-    shared = best_time(lambda: rx.solve(pose(), "rhz", **rounds))
-    yield Row("`rhz` alone, which looks up no table for each edge", shared, name, both[1].seconds)
     yield from with_copies(f"twice 30 `rhz` rounds, {place}", *sides(pose, "perturb", *rhz, {"repeats": 2}))
     yield from levels(table)
 
@@ -227,3 +232,5 @@ def levels(table, nodes=300_000, parents=200):
         )
         peer.answer = peer.answer[:nodes]
         yield from same_labels(f"60 `rhz` rounds, a shuffled mesh of {nodes:,} nodes", own, peer, share=0.999)
+    shared = best_time(lambda: rx.solve(pose(), "rhz", max_rounds=60, tol=None))
+    yield Row("`rhz` on that mesh alone, which looks up no table for each edge", shared, peer.name, peer.seconds)

@@ -54,3 +54,17 @@ def test_a_loop_over_values_that_differ_between_nodes(function, state):
     initial, rule = np.random.default_rng(0).random((70, 3), np.float32), rx.rule(function, state=state)
     problem = rx.Problem.from_probabilities(rx.Lattice(70), initial, rx.Potts())
     assert_same_bits(*(rx.solve(problem, each, max_rounds=2, tol=None) for each in (rule, rule.uncompiled())))
+
+
+@pytest.mark.parametrize(("rule", "labels"), [("rhz", 3), ("hz", 4), ("icm", 3)])
+def test_a_broadcast_biases_one_edge_among_packed_nodes(monkeypatch, rule, labels):
+    rng, lattice = np.random.default_rng(0), rx.Lattice((3, 70))
+    problem = rx.Problem.from_probabilities(
+        lattice, rng.random((210, labels), np.float32), rng.random((labels, labels))
+    )
+    triggers = [(0, 0, 0.0, edge, rng.random((labels, labels))) for edge in ((90, 91), (120, 50))]
+    scheme = rx.rules.broadcast(rule=rule, triggers=triggers)
+    packed = rx.solve(problem, scheme, max_rounds=2)
+    monkeypatch.setattr(template, "_packings", lambda *_: ())
+    monkeypatch.setattr(machine, "_traced", {})
+    assert_same_bits(packed, rx.solve(problem, scheme, max_rounds=2))

@@ -46,7 +46,7 @@ class ListVisitor:
                     prefetch.rows(code, lanes, code.heard, row + _NEARBY_ROWS, 1)
 
     def _upcoming(self, row: Value, size: int) -> batches.Rows:
-        return prefetch.for_batch(self.code, self.lanes, row, 2 * self.code["reach"] + size)
+        return prefetch.for_batch(self.code, self.lanes, row, row, 2 * self.code["reach"] + size)
 
     def _node(self, row: Value) -> None:
         self.body(self.code, self._site(row)).close()

@@ -57,10 +57,11 @@ def rows(code: Code, lanes: Lanes, fields: Iterable[str], first: Value, count: i
         span(array, first * lanes.labels, count * lanes.labels)
 
 
-def for_batch(code: Code, lanes: Lanes, first: Value, ahead: Value) -> Rows:
-    """What the batch at row `first` will write, and what a later one will hear."""
+def for_batch(code: Code, lanes: Lanes, first: Value, own: Value, ahead: Value) -> Rows:
+    """What the batch at row `first` will write and read of its `own` inputs, and what a later one will hear."""
     written, heard = (_vectors(code, lanes, (prefix + field for field in code.heard)) for prefix in ("next.", ""))
-    return [(array, first) for array in written] + [(array, first + ahead) for array in heard]
+    inputs = _vectors(code, lanes, {"unary"}.intersection(code.touched))
+    return [(a, row) for arrays, row in ((written, first), (inputs, own), (heard, first + ahead)) for a in arrays]
 
 
 @contextmanager

@@ -156,8 +156,8 @@ class BlockVisitor:
             self.body(self.code, self._site(self.single, z, y, x, mask)).close()
 
         def upcoming(position: Value, size: int) -> batches.Rows:
-            row = self._index("local", z, y0 + position // width) + x0 + position % width
-            return prefetch.for_batch(self.code, self.single, row, self._farthest + size)
+            site = self._site(self.single, z, y0 + position // width, x0 + position % width, 0)
+            return prefetch.for_batch(self.code, self.single, site.row, site.own, self._farthest + size)
 
         batches.in_batches(self.code, self.single, (0, height * width), node, upcoming)
 

@@ -29,7 +29,7 @@ _KEY = re.compile(r"[A-Za-z]\w*")
 _ENTITY = re.compile("&(?:([0-9A-Za-z]+)|#([0-9]{1,9})|#x([0-9A-Fa-f]+));")
 _UNQUOTED = ("id", "label", "source", "target")  # keys whose text needs no quotes
 _LIST_MARK = "_networkx_list_start"  # comes first in a list of one
-_DEEPEST = 100
+_DEEPEST, _MOST_KEYS = 100, 1 << 20
 
 
 @native
@@ -47,7 +47,7 @@ def _after_space(text: Bytes, at: int, size: int) -> int:
 
 @native
 def _scan(text: Bytes, size: int, seed: int, table: Any, known: Ints, items: Any, values: Ints) -> Any:
-    """Where it stopped: past `size` if all is well, and -1 if too deep.
+    """Where it stopped: past `size` if all is well, and -1 at a limit.
 
     Row 1 holds the rest. While a list is open, its END has its owner.
     """
@@ -63,6 +63,8 @@ def _scan(text: Bytes, size: int, seed: int, table: Any, known: Ints, items: Any
             if not _INITIAL[code] or _IN_BARE[byte(text, at)]:
                 return start
             key = number_of(text, placed(start, at), seed, table, known)
+            if key > _MOST_KEYS:
+                return -1
         else:
             items[count, NAME], items[count, END], values[count], key = key, count + 1, EMPTY, -1
             if code == _OPEN:
@@ -93,12 +95,12 @@ def _fault(cause: str, line: int | None = None) -> Fault:
 
 
 def _tree(text: Text) -> Tree:
-    most = text.most_words + 2 * text.count(b"[]") + text.count(b'"#') + 1
-    (items, values), (table, known) = blank_items(most), vocabulary(most)
+    most = (text.most_words + 2 * text.count(b"[]") + text.count(b'"#')) // 2 + 1  # a key and a value each
+    (items, values), (table, known) = blank_items(most), vocabulary(min(most, _MOST_KEYS) + 1)
     if (at := _scan(text.codes, text.size, SEED, table, known, items, values)) == text.size:
         raise _fault("it ends before a value or a closing bracket, so it may be cut off")
     if at < 0:
-        raise Fault(f"its lists are nested over {_DEEPEST} deep, which is the limit")
+        raise Fault(f"its lists are nested over {_DEEPEST} deep, or it has over {_MOST_KEYS} keys, which is the limit")
     if at < text.size:
         raise _fault(f"{quoted(text.string(at, 200).splitlines()[0])} is out of place", text.line_at(at))
     return Tree(text, items[: items[1, END]], values, known)

@@ -17,11 +17,6 @@ from relaxmpi.vector.native import native
 _FINE, _ONE_SIDED = -1, -2  # in the place of a faulty value's position
 
 
-def _first_line(text: Text, comments: str, default: int = 1) -> tuple[int, str]:
-    lines = enumerate(map(str.strip, text.lines()), 1)
-    return next(((number, line) for number, line in lines if line and line[0] not in comments), (default, ""))
-
-
 def _header(line: tuple[int, str], pattern: str, expected: str) -> list[int]:
     """`pattern` has N for a count."""
     found = re.fullmatch(pattern.replace("N", "([0-9]{1,18})").replace(" ", r"\s+"), line[1], re.IGNORECASE)
@@ -75,7 +70,7 @@ def _listing(numbers: Numbers, rows: Reals, names: range) -> Listing:
 
 
 def read_dimacs(text: Text) -> Listing:
-    header = _first_line(text, "cC#%")
+    header = text.first_line("cC#%")
     nodes, edges = _header(header, "p [a-z]+ N N", "a line like 'p edge NODES EDGES'")
     numbers = Numbers(text, b"cC#%ndvx", header[0], b"eaEA")  # n to x: weights of nodes, and how the graph was made
     rows = _rows(numbers, (2, 3), marked=True)
@@ -91,7 +86,7 @@ def read_dimacs(text: Text) -> Listing:
 
 
 def read_gset(text: Text) -> Listing:
-    header = _first_line(text, "#%")
+    header = text.first_line("#%")
     nodes, edges = _header(header, "N N", "the counts of nodes and edges")
     rows = _rows(numbers := Numbers(text, b"#%", header[0]), (2, 3))
     check_count(edges, len(rows), "edges", header[0])
@@ -100,12 +95,12 @@ def read_gset(text: Text) -> Listing:
 
 def read_matrix_market(text: Text) -> Listing:
     """SciPy's reader allocates what the header asks for, and takes 1,5 for 1, so it is not used."""
-    banner = _first_line(text, "")
+    banner = text.first_line("")
     words = banner[1].lower().split()
     widths = {"pattern": 0, "complex": 2, "real": 1, "double": 1, "integer": 1}
     if len(words) != 5 or words[2] not in ("coordinate", "array") or words[3] not in widths:
         raise Fault("expected a line like '%%MatrixMarket matrix coordinate real general'", banner[0])
-    header, sparse = _first_line(text, "%", banner[0]), words[2] == "coordinate"
+    header, sparse = text.first_line("%"), words[2] == "coordinate"
     nodes, columns, *entries = _header(header, "N N N" if sparse else "N N", "the size of the matrix")
     if nodes != columns:
         raise Fault(f"an adjacency matrix must be square, not {nodes} by {columns}", header[0])
@@ -160,7 +155,7 @@ def _one_sided(values: Reals, counts: Any, leading: int, stride: int) -> tuple[i
 
 def read_metis(text: Text) -> Listing:
     """An empty line is a node too."""
-    header = _first_line(text, "%")
+    header = text.first_line("%")
     nodes, edges, code, constraints = _header(header, "N N(?: ([01]{1,3})(?: N)?)?", "a METIS header, 'NODES EDGES'")
     sizes, node_weights, weighted = (digit == "1" for digit in f"{code:03}")
     leading, stride = sizes + node_weights * (constraints or 1), 1 + weighted

@@ -140,6 +140,8 @@ def _upper_half(value: float) -> float:
 @native
 def _scaled(whole: Any, power: int) -> Any:
     """whole * 10^power, correctly rounded, by Dekker's exact product; NaN if it is too near a tie to tell."""
+    if whole < _TENS[15] and -22 <= power <= 0:  # both are exact, so one division rounds correctly
+        return np.int64(whole) / _SCALES[0, np.uint64(_POWERS - power)]
     if abs(power) > _POWERS or whole == _TENS[19]:
         return np.nan
     a, b = float(whole), _SCALES[0, np.uint64(_POWERS + power)]
@@ -254,6 +256,11 @@ class Text:
             end = _NEWLINE.search(self.codes.data, min(4 * start + 256, start + (1 << 20), self.size)).start()  # type: ignore[union-attr]
             yield from self.string(start, end - start).split("\n")
             start = end + 1
+
+    def first_line(self, comments: str) -> tuple[int, str]:
+        """The number and content of the first that is not empty, and starts with none of these."""
+        lines = enumerate(map(str.strip, self.lines()), 1)
+        return next(((number, line) for number, line in lines if line and line[0] not in comments), (1, ""))
 
     def line(self, number: int) -> str:
         return next(itertools.islice(self.lines(), number - 1, None)).strip()

@@ -59,7 +59,7 @@ def read_uai(path: Path, evidence: str | PathLike[str] | bool = True) -> Problem
     """The energy is minus the logarithm of the product of all factors, as written."""
     words = Words(path)
     words.take(1, "the header")
-    if (kind := words.numbers.word(0)).upper() not in ("MARKOV", "BAYES"):
+    if (kind := words.numbers.text.first_line("#")[1].split(None, 1)[0]).upper() not in ("MARKOV", "BAYES"):
         raise words.error(f"a UAI model starts with MARKOV or BAYES, not {kind[:40]!r}")
     factors = Factors(words, words.integer("the number of variables", 1))
     if (count := words.integer("the number of factors")) > words.left:

@@ -29,7 +29,7 @@ from relaxmpi.formats.scan import (
 )
 from relaxmpi.formats.text import Bytes
 from relaxmpi.formats.tree import ATTRIBUTE, END, KIND, NAME, Tree, blank_items
-from relaxmpi.formats.words import EMPTY, SEED, number_of, placed, quoted_number, vocabulary, word_of
+from relaxmpi.formats.words import EMPTY, SEED, number_of, place_of, placed, quoted_number, vocabulary, word_of
 from relaxmpi.vector.native import native
 
 NO_NAMESPACE = 0
@@ -45,8 +45,10 @@ _COMMENT, _DASHES, _CDATA, _CDATA_END, _ASK_END = map(packed, ("<!--", "--", "[C
 _XML, _XMLNS = packed("xml"), packed("xmlns")
 MOST_NAMES = 1 << 13
 _MALFORMED, _TOO_MANY = -1, -2  # in the place of a position
-_BOUND, _USED_BY = range(2)  # what is kept for each name: its namespace as a prefix, and its last owner as an attribute
-_SPELLED, _LENGTH, _ROW, _DECLARED = range(4)  # what is kept for each open element
+# What is kept for each name: its two parts, the prefix that it declares, its namespace as a prefix, and the last
+# element that had it as an attribute.
+_LOCAL, _PREFIX, _DECLARES, _BOUND, _OWNER = range(5)
+_UNPREFIXED = 1
 
 
 @native
@@ -141,6 +143,93 @@ def _characters(text: Bytes, at: int, used: int, closing: int) -> tuple[int, int
 
 
 @native
+def _learn(text: Bytes, name: int, start: int, local: int, end: int, names: Any) -> None:
+    """Takes a new name apart."""
+    seed, table, known, uses = names
+    lead = first_bytes(text, start, (local - 1 if local > start else end) - start)
+    for use in range(_LOCAL, _PREFIX + 1):
+        uses[name, use] = number_of(
+            text, placed(local, end) if use == _LOCAL else placed(start, local - 1), seed, table, known
+        )
+    if lead == _XMLNS:
+        uses[name, _DECLARES] = uses[name, _LOCAL] if local > start else _UNPREFIXED
+    if local > start and lead in (_XML, _XMLNS):  # these need no declaration
+        uses[uses[name, _PREFIX], _BOUND] = name
+
+
+@native
+def _value(text: Bytes, at: int, used: int) -> tuple[Any, int, int]:
+    """From the end of an attribute's name: its word, and the places after it and after its copy."""
+    sign = _after_white(text, at)
+    at = _after_white(text, sign + 1)
+    if byte(text, sign) != _EQUALS or byte(text, at) not in (QUOTE, _APOSTROPHE):
+        return EMPTY, _MALFORMED, used
+    word, end = quoted_number(text, at)
+    if word >= 0:
+        return word, end, used
+    end, stop = _characters(text, at + 1, used, byte(text, at))
+    return word_of(text, used, stop), end + (end != _MALFORMED), stop + 1
+
+
+@native
+def _start_tag(text: Bytes, at: int, used: int, row: int, names: Any, tree: Any) -> tuple[int, int, int]:
+    """Lists an element and its attributes, as they are written. Gives the places after them, their copies and rows."""
+    (seed, table, known, uses), (items, values), count = names, tree, row
+    while True:
+        local, end = _name(text, at)
+        if end == at or known[0, 0] >= MOST_NAMES:
+            return _MALFORMED if end == at else _TOO_MANY, used, count
+        name, word = number_of(text, placed(at, end), seed, table, known), EMPTY
+        if not uses[name, _LOCAL]:
+            _learn(text, name, at, local, end, names)
+        if count > row:
+            word, end, used = _value(text, end, used)
+            if end == _MALFORMED or uses[name, _OWNER] == row:
+                return _MALFORMED, used, count
+            uses[name, _OWNER] = row
+        items[count, NAME], items[count, KIND], items[count, END], values[count] = name, ATTRIBUTE, count + 1, word
+        at, count = _after_white(text, end), count + 1
+        if at == end or not _INITIAL[byte(text, at)]:
+            return at, used, count
+
+
+@native
+def _qualify(text: Bytes, row: int, stop: int, names: Any, tree: Any, hidden: Ints, declared: int) -> Any:
+    """Binds the prefixes that an element declares, and gives it its namespace and local name.
+
+    `hidden` gets each such prefix, its binding until now, and the element. Gives their number, or a fault.
+    """
+    (seed, table, known, uses), (items, values) = names, tree
+    for item in range(row + 1, stop):
+        prefix = uses[items[item, NAME], _DECLARES]
+        if prefix:
+            if max(known[0, 0], declared) >= MOST_NAMES:
+                return _TOO_MANY
+            if values[item] == EMPTY and prefix != _UNPREFIXED:
+                return _MALFORMED
+            hidden[declared, 0], hidden[declared, 1], hidden[declared, 2] = prefix, uses[prefix, _BOUND], row
+            space = number_of(text, values[item], seed, table, known)
+            uses[prefix, _BOUND], declared = NO_NAMESPACE if values[item] == EMPTY else space, declared + 1
+    for item in range(row, stop):
+        prefix = uses[items[item, NAME], _PREFIX]
+        if prefix != _UNPREFIXED and uses[prefix, _BOUND] == NO_NAMESPACE:
+            return _MALFORMED
+    name = items[row, NAME]
+    items[row, NAME], items[row, KIND] = uses[name, _LOCAL], uses[uses[name, _PREFIX], _BOUND]
+    return declared
+
+
+@native
+def _end_tag(text: Bytes, at: int, name: int) -> Any:
+    """The place after its name, which must be this word, and after any white space."""
+    start, length = place_of(name)
+    for place in range(0, length, 8):
+        if first_bytes(text, at + place, length - place) != first_bytes(text, start + place, length - place):
+            return _MALFORMED
+    return _after_white(text, at + length)
+
+
+@native
 def _scan(
     text: Bytes,
     at: int,
@@ -148,98 +237,42 @@ def _scan(
     seed: int,
     table: Any,
     known: Ints,
+    uses: Any,
     items: Any,
     values: Ints,
-    names: Any,
     stacks: Ints,
 ) -> Any:
-    """From the root's start to its end, which it gives. The number of items is left in row 0."""
-    opened, hidden = stacks[0], stacks[1]  # `hidden` has the bindings that declarations have replaced
+    """From the root's start to its end, which it gives. `opened` has the row and name of each open element."""
+    names, tree, opened, hidden = (seed, table, known, uses), (items, values), stacks[0], stacks[1]
     count, depth, declared = np.int64(1), np.int64(0), np.int64(0)
-    unprefixed = number_of(text, np.int64(EMPTY), seed, table, known)
-    while True:
-        ends = byte(text, at + 1) == _SLASH
+    number_of(text, np.int64(EMPTY), seed, table, known)  # which so becomes _UNPREFIXED
+    while depth < MOST_NAMES:
+        row, ends = count, byte(text, at + 1) == _SLASH
         if ends:
-            start, length = opened[depth, _SPELLED], opened[depth, _LENGTH]
-            for place in range(0, length, 8):
-                if first_bytes(text, at + 2 + place, length - place) != first_bytes(
-                    text, start + place, length - place
-                ):
-                    return _MALFORMED
-            at = _after_white(text, at + 2 + length)
+            row, at = opened[depth, 0], _end_tag(text, at + 2, opened[depth, 1])
         else:
-            start, row, depth, prefixed = at + 1, count, depth + 1, False
-            opened[depth, _SPELLED], opened[depth, _ROW], opened[depth, _DECLARED] = start, row, declared
-            at = start
-            while True:  # the element's name, then each attribute
-                local, end = _name(text, at)
-                if end == at or max(depth, declared, known[0, 0]) >= MOST_NAMES:
-                    return _MALFORMED if end == at else _TOO_MANY
-                name = number_of(text, placed(local if count == row else at, end), seed, table, known)
-                items[count, NAME], items[count, KIND], items[count, END] = name, ATTRIBUTE, count + 1
-                values[count] = EMPTY
-                if count == row:
-                    opened[depth, _LENGTH], prefix_end = end - start, local - 1
-                else:
-                    value = _after_white(text, end)
-                    quoted = _after_white(text, value + 1)
-                    quote = byte(text, quoted)
-                    if (
-                        byte(text, value) != _EQUALS
-                        or quote not in (QUOTE, _APOSTROPHE)
-                        or names[name, _USED_BY] == row
-                    ):
-                        return _MALFORMED
-                    declares = first_bytes(text, at, (local - 1 if local > at else end) - at) == _XMLNS
-                    word, after = quoted_number(text, quoted)
-                    stop = used - 1
-                    if word < 0 or declares:
-                        after, stop = _characters(text, quoted + 1, used, quote)
-                        if after == _MALFORMED:
-                            return _MALFORMED
-                        word, after = word_of(text, used, stop), after + 1
-                    values[count], names[name, _USED_BY] = word, row
-                    if declares:
-                        if local > at and stop == used:
-                            return _MALFORMED
-                        prefix = number_of(text, placed(local if local > at else end, end), seed, table, known)
-                        hidden[declared, 0], hidden[declared, 1] = prefix, names[prefix, _BOUND]
-                        space = number_of(text, placed(used, stop), seed, table, known)
-                        names[prefix, _BOUND], declared = space if stop > used else NO_NAMESPACE, declared + 1
-                    elif local > at and first_bytes(text, at, local - 1 - at) != _XML:
-                        items[count, KIND], prefixed = number_of(text, placed(at, local - 1), seed, table, known), True
-                    used, end = stop + 1, after
-                at, count = _after_white(text, end), count + 1
-                if at == end or not _INITIAL[byte(text, at)]:
-                    break
-            for attribute in range(row + 1, count if prefixed else row):  # a prefix may be declared after its use
-                if items[attribute, KIND] != ATTRIBUTE and names[items[attribute, KIND], _BOUND] == NO_NAMESPACE:
-                    return _MALFORMED
-                items[attribute, KIND] = ATTRIBUTE
-            prefix = (
-                number_of(text, placed(start, prefix_end), seed, table, known) if prefix_end > start else unprefixed
-            )
-            items[row, KIND] = names[prefix, _BOUND]
-            if prefix != unprefixed and items[row, KIND] == NO_NAMESPACE:
-                return _MALFORMED
-            ends = byte(text, at) == _SLASH
+            at, used, count = _start_tag(text, at + 1, used, row, names, tree)
+            if at < 0:
+                return at
+            depth += 1
+            opened[depth, 0], opened[depth, 1] = row, known[items[row, NAME], 1]
+            declared, ends = _qualify(text, row, count, names, tree, hidden, declared), byte(text, at) == _SLASH
             at += ends
-        if byte(text, at) != _CLOSE:
-            return _MALFORMED
+        if min(at, declared) < 0 or byte(text, at) != _CLOSE:
+            return min(declared, _MALFORMED)
         if ends:
-            items[opened[depth, _ROW], END] = count
-            while declared > opened[depth, _DECLARED]:
+            items[row, END], depth = count, depth - 1
+            while declared and hidden[declared - 1, 2] == row:
                 declared -= 1
-                names[hidden[declared, 0], _BOUND] = hidden[declared, 1]
-            depth -= 1
+                uses[hidden[declared, 0], _BOUND] = hidden[declared, 1]
             if not depth:
-                items[0, NAME] = count
                 return at + 1
         at, stop = _characters(text, at + 1, used, np.int64(_OPEN))
         if at == _MALFORMED:
             return _MALFORMED
         if not ends:
-            values[opened[depth, _ROW]], used = word_of(text, used, stop), stop + 1
+            values[row], used = word_of(text, used, stop), stop + 1
+    return _TOO_MANY
 
 
 class _Reached(Exception):
@@ -279,9 +312,10 @@ def _tree(text: Text) -> Tree:
     start = re.match(rb"\s*", content).end()  # type: ignore[union-attr]
     if (root := _root_of(content[start:])) is None:
         return _tree(_expanded(content[start:]))
-    (items, values), (table, known) = blank_items(text.count(b"<=")), vocabulary(MOST_NAMES + 8)
-    names, stacks = np.zeros((len(known), 2), np.int32), np.empty((2, MOST_NAMES + 1, 4), np.int64)
-    end = _scan(text.codes, start + root, text.spare, SEED, table, known, items, values, names, stacks)
+    most = text.count(b"<=")
+    (items, values), (table, known) = blank_items(most), vocabulary(min(3 * most, MOST_NAMES) + 8)
+    uses, stacks = np.zeros((len(known), 5), np.int32), np.empty((2, MOST_NAMES + 1, 3), np.int64)
+    end = _scan(text.codes, start + root, text.spare, SEED, table, known, uses, items, values, stacks)
     if end == _TOO_MANY:
         raise Fault(f"it has over {MOST_NAMES} names of elements and attributes, or levels of nesting, the limit")
     if end == _MALFORMED:
@@ -289,7 +323,7 @@ def _tree(text: Text) -> Tree:
         raise expat.ExpatError("it refers to an entity that it does not declare")  # which expat lets pass under a DTD
     if tail := bytes(content[end:]).strip(b" \t\r\n"):
         expat.ParserCreate("utf-8").Parse(b"<a/>" + b"\n" * (text.line_at(end) - 1) + tail, True)
-    return Tree(text, items[: items[0, NAME]], values, known)
+    return Tree(text, items[: items[1, END]], values, known)
 
 
 def read_xml(text: Text, kind: str) -> Tree:

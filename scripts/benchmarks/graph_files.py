@@ -9,6 +9,8 @@ import numpy as np
 
 import relaxmpi as rx
 from benchmarks.harness import Row, adjacency, best_time, group
+from relaxmpi.formats.numbers import Numbers
+from relaxmpi.formats.scan import Text
 
 _GRAPHML = '<?xml version="1.0" encoding="utf-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
 
@@ -130,36 +132,42 @@ def _edges_of(graph):
     return graph.nnz if hasattr(graph, "nnz") else graph.ecount() if hasattr(graph, "ecount") else graph.numberOfEdges()
 
 
-def rows(edges, wanted=lambda name: True):
+def least_time(what, read, path, row):
+    """Under a row that misses, the time for a tiny file of its kind, which is Python's and not the text's."""
+    return Row(f"the floor: {what}", best_time(partial(read, path), 500), f"{row.peer}, as above", row.theirs)
+
+
+def _rows(edges, wanted):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         for name, write in _writers(edges).items():
-            if wanted(name):
-                write(path := Path(folder, name))
-                peers, count = _peers(name), rx.load_graph(path).num_edges
-                assert edges > 10**4 or {_edges_of(peer(str(path))) for peer in peers.values()} == {count}
-                yield name, beside_fastest(f"`load_graph`, `{name}`, {count:,} edges", rx.load_graph, peers, path)
-                path.unlink()
+            if not wanted(name):
+                continue
+            write(path := Path(folder, name))
+            peers, count = _peers(name), rx.load_graph(path).num_edges
+            assert edges > 10**4 or {_edges_of(peer(str(path))) for peer in peers.values()} == {count}
+            yield (row := beside_fastest(f"`load_graph`, `{name}`, {count:,} edges", rx.load_graph, peers, path))
+            if row.theirs < 2 * row.ours and edges <= 10**4:
+                _writers(10)[name](path)
+                yield least_time("such a file of under 10 edges", rx.load_graph, path, row)
+            elif row.theirs < 2 * row.ours and name.endswith(".mtx"):
+                scan = best_time(lambda path=path: Numbers(Text.read(path), b"%"))
+                yield Row("of that, from text to numbers", scan, "`mmread` alone", best_time(partial(_mmread, path)))
+            path.unlink()
 
 
 @group
 def graph_files():
     """From a file of a million edges to a graph without repeats."""
-    return (row for _, row in rows(10**6, lambda name: not name.endswith("ml")))
+    return _rows(10**6, lambda name: not name.endswith("ml"))
 
 
 @group
 def markup_files():
     """The same from GraphML and GML. igraph keeps any repeats; it wrote the files with names, ages and weights."""
-    return (row for _, row in rows(10**6, lambda name: name.endswith("ml")))
+    return _rows(10**6, lambda name: name.endswith("ml"))
 
 
 @group
 def small_graph_files():
-    """A thousand edges. Under a miss is the time for ten edges, which is Python's and not the text's."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, row in rows(1000):
-            yield row
-            if row.theirs < 2 * row.ours:
-                _writers(10)[name](path := Path(folder, name))
-                least = best_time(partial(rx.load_graph, path), 500)
-                yield Row("the floor: such a file of under 10 edges", least, f"{row.peer}, as above", row.theirs)
+    """All those kinds with a thousand edges."""
+    return _rows(1000, lambda name: True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import relaxmpi as rx
-from benchmarks.graph_files import beside_fastest, lines
+from benchmarks.graph_files import beside_fastest, least_time, lines
 from benchmarks.harness import DATA, Row, best_time, group
 from relaxmpi.formats.known import read_known
 
@@ -82,6 +82,10 @@ def _model_rows(name, path):
     if (tables := rx.load(path).pair.values).nbytes > 100 * path.stat().st_size:
         floor = best_time(lambda: np.ones_like(tables).max())
         yield Row("its tables, padded to the most labels", row.ours, "filling and reading so much memory", floor)
+    elif row.theirs < 2 * row.ours:
+        with tempfile.TemporaryDirectory() as folder:
+            (tiny := Path(folder, path.name)).write_text(_models(2, 2)[path.suffix[1:]])
+            yield least_time("a model of four variables", rx.load, tiny, row)
 
 
 @group
@@ -122,4 +126,7 @@ def known_files():
                 )
                 read, peer = partial(read_known, graph=graph), partial(_known_by_numpy, graph)
                 np.testing.assert_equal((read(path).classes, read(path).places), peer(path))
-                yield beside_fastest(f"known labels of {count:,} {kind} nodes", read, {"NumPy": peer}, path)
+                yield (row := beside_fastest(f"known labels of {count:,} {kind} nodes", read, {"NumPy": peer}, path))
+                if row.theirs < 2 * row.ours:
+                    path.write_text(f"node,label\n{prefix}0,a\n{prefix}1,b\n")
+                    yield least_time("two labels for that graph", read, path, row)

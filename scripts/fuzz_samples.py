@@ -72,6 +72,7 @@ KNOWN = {
 ITEMS = {
     "a.csv": "name;x [mm];y [mm]\na;1,5;2\nb;3;4,25\nc;-1;0\n",
     "a.txt": "3\n0 0 1 1\n2 2.5 3 1e1\n4 4 5 6\n",
+    "b.csv": "i,a,b\n0,1.5,2\n1,3,4\ni,a,b\n2,5,6\n",
 }
 DRAWINGS = {
     "a.json": '{"vertices": {"A": [0, 0], "B": [1.5, 0], "C": [0, 2]}, "edges": [["A", "B"], ["B", "C"]], "straight":1}'

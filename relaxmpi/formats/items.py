@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from relaxmpi.formats.cells import MISSING, NUMBER, delimiter_of, number_in, plain_title
+from relaxmpi.formats.cells import MISSING, NUMBER, SAMPLE, delimiter_of, number_in, plain_title
 from relaxmpi.formats.listing import Fault, check_count, faults_of, quoted
 from relaxmpi.formats.scan import Text
-from relaxmpi.formats.table import Row, Table, wrong_width
+from relaxmpi.formats.table import Table, wrong_width
+from relaxmpi.formats.words import reals, strings
 from relaxmpi.model.storage import read_array
 
 _TITLES = [
@@ -39,51 +41,59 @@ def _is_data(cells: list[str]) -> bool:
     return 2 * numbers >= sum(map(bool, cells)) > 1
 
 
-def _numeric_columns(rows: list[Row]) -> list[int]:
+def _numeric_columns(table: Table) -> list[int]:
     """Without a column of names, or a first one that counts the rows."""
-    columns = [
-        place
-        for place in range(max(len(cells) for _, cells in rows))
-        if 2 * sum(len(cells) > place and bool(NUMBER.fullmatch(cells[place])) for _, cells in rows) > len(rows)
-    ]
+    rows = [cells for _, cells in table[:SAMPLE].rows()]
+    numbers = Counter(place for cells in rows for place, cell in enumerate(cells) if NUMBER.fullmatch(cell))
+    columns = sorted(place for place, count in numbers.items() if 2 * count > len(rows))
     if len(columns) in (3, 5):
-        first = [cells[columns[0] : columns[0] + 1] for _, cells in rows]
-        if any(first == [[str(number)] for number in range(start, start + len(rows))] for start in (0, 1)):
+        first = table.columns(columns[0]).ravel()
+        if first[0] in (0, 1) and (np.diff(first) == 1).all():
             return columns[1:]
     if len(columns) not in (2, 4):
         raise Fault(f"it has {len(columns)} columns of numbers, but needs x y or x1 y1 x2 y2: title those columns so")
     return columns
 
 
+def _coordinates(table: Table, columns: list[int], delimiter: str) -> NDArray[np.float64]:
+    words = table.columns(*columns).ravel()
+    values, others = reals(table.text, words)
+    # 7,125 alone may be thousands, but not between semicolons or beside 12,75.
+    plain = delimiter == ";" or any(re.search(",([0-9]{1,2}|[0-9]{4,})$", cell) for cell in others.values())
+    commas = plain and others and "." not in "".join(strings(table.text, words))
+    for place, cell in others.items():
+        line = int(table.lines[place // len(columns)])
+        values[place] = number_in(cell.replace(",", ".") if commas else cell, line, "coordinate")
+    return values.reshape(len(table), -1)
+
+
 def _table(text: Text) -> NDArray[np.float64]:
-    delimiter = delimiter_of(text)
-    rows = Table.of(text, delimiter).rows()
-    start = next((p for p, (_, cells) in enumerate(rows) if _is_data(cells) or _titled_columns(cells)), None)
+    table = Table.of(text, delimiter := delimiter_of(text))
+    rows = (cells for at in range(0, len(table), SAMPLE) for _, cells in table[at : at + SAMPLE].rows())
+    start = next((place for place, cells in enumerate(rows) if _is_data(cells) or _titled_columns(cells)), None)
     if start is None:
         raise Fault("there are no rows of coordinates in it")
-    columns = _titled_columns(rows[start][1])
-    above, rows = rows[: start + bool(columns)], rows[start + bool(columns) :]
-    titles = above[-1][1] if above else []
-    rows = [row for row in rows if row[1] != titles]  # files that were joined
-    if columns and rows and not any(re.search("[0-9]", cell) or MISSING.fullmatch(cell) for cell in rows[0][1]):
-        rows = rows[1:]  # units
-    if not rows:
+    columns = _titled_columns(table.row(start)[1])
+    start += bool(columns)
+    (title_line, titles), table = table.row(start - 1) if start else (0, []), table[start:]
+    table = table[~table.equal_to(titles)]
+    if (
+        columns
+        and len(table)
+        and not any(re.search("[0-9]", cell) or MISSING.fullmatch(cell) for cell in table.row(0)[1])
+    ):
+        table = table[1:]  # units
+    if not len(table):
         raise Fault("there are no rows of coordinates in it")
     if len(titles) == 1 and NUMBER.fullmatch(titles[0]):
-        if not titles[0].isdecimal():
-            raise Fault(f"expected a point or a segment, not only {quoted(titles[0])}", above[-1][0])
-        check_count(int(titles[0]), len(rows), "rows", above[-1][0])
-    width = max(len(titles), int(np.median([len(cells) for _, cells in rows])))
-    columns = columns or _numeric_columns(rows)
-    for line, cells in rows:
-        if not max(columns) < len(cells) <= width:
-            raise wrong_width(cells, width, line)
-    written = [(line, cells[place]) for line, cells in rows for place in columns]
-    # 7,125 alone may be thousands, but not between semicolons or beside 12,75.
-    plain = delimiter == ";" or any(re.search(",([0-9]{1,2}|[0-9]{4,})$", cell) for _, cell in written)
-    if plain and not any("." in cell for _, cell in written):
-        written = [(line, cell.replace(",", ".")) for line, cell in written]
-    return np.reshape([number_in(cell, line, "coordinate") for line, cell in written], (len(rows), -1))
+        if not (titles[0].isdecimal() and len(titles[0]) < 19):
+            raise Fault(f"expected a point or a segment, not only {quoted(titles[0])}", title_line)
+        check_count(int(titles[0]), len(table), "rows", title_line)
+    width, columns = max(len(titles), int(np.median(table.widths))), columns or _numeric_columns(table)
+    if (wrong := (table.widths <= max(columns)) | (table.widths > width)).any():
+        line, cells = table.row(wrong.argmax())
+        raise wrong_width(cells, width, line)
+    return _coordinates(table, columns, delimiter)
 
 
 def read_items(path: str | PathLike[str]) -> NDArray[Any]:

@@ -169,7 +169,6 @@ class Table:
         return Table(self.text, self.words, self.starts[rows], self.widths[rows], self.lines[rows])
 
     def rows(self) -> list[Row]:
-        """Of a run of rows."""
         if not len(self):
             return []
         cells = strings(self.text, self.words[self.starts[0] : self.starts[-1] + self.widths[-1]])

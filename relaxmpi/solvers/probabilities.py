@@ -18,7 +18,7 @@ from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.model.tables import Pair
 from relaxmpi.parallel.world import World
-from relaxmpi.rules.bp import bp
+from relaxmpi.rules.bp import bp, use_odds
 from relaxmpi.rules.control import Control
 from relaxmpi.rules.peleg import peleg
 from relaxmpi.rules.processor import Node
@@ -120,14 +120,20 @@ class Chain(Control):
 
     def bind(self, inputs: RuleInputs) -> None:
         pair = standardized(inputs.problem.terms("correlation")).pair
-        inputs.use_tables(bp, replace(inputs.terms, pair=Pair(pair.scope, (1 - pair.values) / 2)))
+        costs = (1 - pair.values) / 2
+        if inputs.problem.weights is None:
+            use_odds(inputs, Pair(pair.scope, np.exp(-costs)))
+        else:
+            inputs.use_tables(bp, replace(inputs.terms, pair=Pair(pair.scope, costs)))
 
     def start(self, run: Run) -> None:
         arguments, prior = run.machine.arguments, study_data(run)
         if prior is not None:
             arguments["unary"] = arguments["unary"] + np.log(prior).astype(arguments["unary"].dtype)
         changes = min(max(run.counters["border_share"], _RAREST_CHANGE), 0.5)
-        arguments["tables"][...] *= math.log((1 - changes) / changes * (run.problem.num_labels - 1))
+        strength = math.log((1 - changes) / changes * max(run.problem.num_labels - 1, 1))
+        scale = np.power if run.problem.weights is None else np.multiply
+        scale(arguments["tables"], strength, out=arguments["tables"])
 
 
 def probability_rule(problem: Problem) -> Rule:

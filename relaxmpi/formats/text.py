@@ -70,8 +70,8 @@ def decoded(content: Bytes, path: str | PathLike[str], encoding: str | None = No
     return text
 
 
-def read_text(path: str | PathLike[str], encoding: str | None = None) -> str:
+def read_text(path: str | PathLike[str]) -> str:
     """A plain or compressed file in UTF-8, UTF-16 or UTF-32, with every kind of line end as a newline."""
     codes, size = read_bytes(path)
-    text = decoded(codes[:size], path, encoding)
+    text = decoded(codes[:size], path)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,5 +1,6 @@
 """Reading graph files, beside the fastest readers on PyPI, each on one thread."""
 
+import gzip
 import tempfile
 import warnings
 from functools import partial
@@ -57,6 +58,7 @@ def _writers(edges):
         igraph.Graph(nodes, ends, vertex_attrs=people, edge_attrs={"weight": weights.tolist()}).write(str(path))
 
     writers = {name: lambda path, text=text: path.write_bytes(text().encode()) for name, text in texts.items()}
+    writers["snap.txt.gz"] = lambda path: path.write_bytes(gzip.compress(texts["snap.txt"]().encode(), 6))
     return writers | {"weighted.graphml": by_igraph, "weighted.gml": by_igraph}
 
 
@@ -107,6 +109,7 @@ def _peers(name):
             "igraph": lambda path: igraph.Graph.Read_Ncol(path, directed=False).simplify(),
             "NetworKit": lambda path: nk.EdgeListReader(" ", 0, continuous=False).read(path),
         },
+        "snap.txt.gz": {"NumPy and SciPy": _by_numpy},
         "a.mtx": {"SciPy": _by_scipy},
         "general.mtx": {"SciPy": _general_by_scipy},
         "a.graph": {"NetworKit": nk.METISGraphReader().read},
@@ -152,6 +155,9 @@ def _rows(edges, wanted):
             elif row.theirs < 2 * row.ours and name.endswith(".mtx"):
                 scan = best_time(lambda path=path: Numbers(Text.read(path), b"%"))
                 yield Row("of that, from text to numbers", scan, "`mmread` alone", best_time(partial(_mmread, path)))
+            elif row.theirs < 2 * row.ours and name.endswith(".gz"):
+                unpacking = best_time(partial(gzip.decompress, path.read_bytes()))
+                yield Row("the floor: zlib unpacking it", unpacking, f"{row.peer}, as above", row.theirs)
             path.unlink()
 
 

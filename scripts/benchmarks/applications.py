@@ -25,7 +25,9 @@ def app_stereo():
         yield from contest(f"{shape[0]} x {shape[1]}, {count} disparities", own, peer)
         theirs = own.answer.problem.energy(peer.answer)
         yield Row("its energy", own.answer.energy, peer.name, theirs, within=1.0005, unit="")
-        yield part("`trws` alone, to its own stop", partial(rx.apps.stereo, *pair, count, rule="trws"), peer)
+        if 2 * own.seconds > peer.seconds:
+            unpolished = best_time(partial(rx.apps.stereo, *pair, count, rule="trws"))
+            yield Row("the call with `trws`, which neither polishes nor cuts", unpolished, peer.name, peer.seconds)
 
 
 @group

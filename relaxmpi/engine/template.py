@@ -52,20 +52,7 @@ def _packings(lanes: Lanes, build: Build, wiring: Hashable, schedule: str, order
     if isinstance(wiring, ListWiring) and wiring.hyperedge_sizes:
         return
     if schedule != "lockstep" or build.state != "vector" or build.messages:
-        most = (
-            _WORD_LABELS
-            if build.state == "set" and build.table.sets
-            else _MESSAGE_LABELS
-            if build.messages
-            else PLANAR_LABELS
-        )
-        fits = schedule == "lockstep" or (schedule == "colored" and build.state != "vector")
-        if (
-            fits
-            and build.ideal
-            and 1 < build.labels <= most
-            and (isinstance(wiring, BlockWiring) or not build.messages)
-        ):
+        if 1 < build.labels <= _most_planar_labels(build, wiring, schedule):
             narrow = build.state == "set" and ordered and build.labels <= 16  # twice as many words fit a register
             yield Lanes(build.labels, register_bytes() // 2 if narrow else lanes.register, planar=True)
         return
@@ -75,6 +62,15 @@ def _packings(lanes: Lanes, build: Build, wiring: Hashable, schedule: str, order
         yield replace(lanes, planar=True)
     if (packed := replace(lanes, packed=True)).group > 1:
         yield packed
+
+
+def _most_planar_labels(build: Build, wiring: Hashable, schedule: str) -> int:
+    """For labels, sets and messages, which no other packing takes."""
+    if not build.ideal or schedule == "sweep" or (schedule == "colored" and build.state == "vector"):
+        return 0
+    if build.messages:
+        return _MESSAGE_LABELS if isinstance(wiring, BlockWiring) else 0
+    return _WORD_LABELS if build.state == "set" and build.table.sets else PLANAR_LABELS
 
 
 def _batched(build: Build, schedule: str) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +13,11 @@ from numpy.typing import NDArray
 
 from relaxmpi.engine.history import COSTS
 from relaxmpi.engine.options import Options
+from relaxmpi.engine.run import Run
 from relaxmpi.model.problem import Problem
 from relaxmpi.model.result import Result
 from relaxmpi.parallel.world import World
+from relaxmpi.rules.control import Control
 from relaxmpi.rules.rule import Rule
 from relaxmpi.solvers.network import Network
 from relaxmpi.solvers.plan import run_rule
@@ -25,6 +29,18 @@ _DENSE_ROUNDS = 64  # after these, few nodes change in a round
 _FOLLOWED_EDGES = 1 << 24
 
 
+class _Settling(Control):
+    """One rank knows without a reduction that a round changed nothing. Later rounds would not be counted anyway."""
+
+    is_global = False
+
+    @contextmanager
+    def around_round(self, run: Run) -> Iterator[None]:
+        yield
+        if not (run.overlaps or run.machine.tally.used["peak:change"][0]):
+            run.closing = "converged"
+
+
 def run_discrete(rule: Rule, problem: Problem, options: Options, world: World) -> Result:
     """Collective. The sets and the count of rounds are those that the processors alone would give."""
     most = rule.max_rounds if options.max_rounds is None else options.max_rounds
@@ -33,6 +49,8 @@ def run_discrete(rule: Rule, problem: Problem, options: Options, world: World) -
     dense = _DENSE_ROUNDS if fits_one_rank(problem) else 8 * _DENSE_ROUNDS  # a large network is slow to gather
     sparse = most > dense and options.schedule in (None, "lockstep") and rule.compiled and not any(watched)
     sparse = sparse and fits_one_rank(problem, _FOLLOWED_EDGES)
+    if world.size == 1 and rule.control is None and not any(watched):
+        rule = replace(rule, control=_Settling())
     result = run_rule(rule, problem, replace(options, max_rounds=dense) if sparse else options, world)
     result.options["max_rounds"] = most
     if sparse and result.stop_reason == "max_rounds":

@@ -48,7 +48,8 @@ def same_labels(work, own, peer, share=0.9999):
 
 def with_copies(work, own, peer):
     first, *others = contest(work, own, peer)
-    first.copy = own.answer.rounds * copy_time(np.asarray(own.answer.state))
+    state, unary = own.answer.state, own.answer.problem.unary  # a round on labels reads the unary costs
+    first.copy = own.answer.rounds * copy_time(max(state, unary, key=lambda array: array.nbytes))
     return first, *others
 
 
@@ -202,7 +203,7 @@ def schemes():
     yield from same_labels(
         f"60 `hz` rounds, {place}", *sides(pose, "backtrack", *hz, {"rule": "hz"}, **rounds), share=0.99
     )
-    trigger = {"source": 5, "label": 0, "threshold": 0.0, "edge": [9000, 9001], "bias": np.eye(LABELS).tolist()}
+    trigger = [5, 0, 0.0, [9000, 9001], np.eye(LABELS).tolist()]
     both = sides(pose, "broadcast", *rhz, {"triggers": [trigger]}, **rounds)
     yield from same_labels(f"60 `rhz` rounds, {place}", *both, share=0.999)
     yield from with_copies(f"twice 30 `rhz` rounds, {place}", *sides(pose, "perturb", *rhz, {"repeats": 2}))

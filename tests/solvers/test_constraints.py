@@ -77,6 +77,17 @@ def test_following_the_changes_gives_the_rounds_of_the_processors(nodes, most):
         np.testing.assert_array_equal(sparse.history[column], dense.history[column], column)
 
 
+def test_stopping_at_the_first_round_without_a_change_shows_in_no_result():
+    domains = np.ones((9, 900, 16), bool)
+    domains[0, 0, 1:] = False
+    problem = rx.Problem.from_constraints(rx.Lattice((9, 900)), domains, abs(np.arange(16)[:, None] - range(16)) < 2)
+    early, late = (rx.solve(problem, "discrete", time_limit=limit) for limit in (None, 1e9))
+    assert (early.rounds, early.stop_reason) == (late.rounds, late.stop_reason) == (14, "converged")
+    np.testing.assert_array_equal(early.state, late.state)
+    for column in ("objective", "flips", "change", "energy"):
+        np.testing.assert_array_equal(early.history[column], late.history[column], column)
+
+
 def test_a_long_propagation():
     result = rx.solve(slow_cycle(30_000), "discrete")
     assert (result.rounds, result.verdict, set(result.labels.tolist())) == (60_000, "yes", {M - 1})

@@ -49,13 +49,16 @@ def _find_repeats(pairs: Ints, node_bits: int, row_bits: int, seed: int, keys: I
 
 @native
 def _keep_first(pairs: Ints, places: Any) -> int:
-    """Moves each edge's first row up, and gives how many there are. `places` gets each row's new one, or -1."""
+    """Moves each edge's first row up, and gives how many there are.
+
+    `places` gets for such a row its new one, for a self-loop -1, and for a repeat of row r, -2 - r.
+    """
     kept = 0
     for row in range(len(pairs)):
         u, v, earlier = pairs[row, 0], pairs[row, 1], places[row]
-        pairs[np.uint64(kept), 0], pairs[np.uint64(kept), 1], places[row] = u, v, kept if u != v else -1
-        places[row] = places[np.uint64(earlier - 1 if earlier else row)]
-        kept += (u != v) & (earlier == 0)
+        pairs[np.uint64(kept), 0], pairs[np.uint64(kept), 1] = u, v
+        first = (u != v) & (earlier == 0)
+        places[row], kept = first * (kept + 1) - (u != v) * earlier - 1, kept + first
     return kept
 
 
@@ -64,10 +67,10 @@ def _merge_weights(weights: Reals, places: Any, way: int, rest: Reals, counts: A
     """In place. `rest` gathers an edge's later weights."""
     kept = 0
     for row, place in enumerate(places):
-        weight, edge = weights[row], np.uint64(place)
+        weight, edge = weights[row], np.uint64(place if place >= -1 else places[-2 - place])
         if place == kept:
             weights[edge], rest[edge], counts[edge], kept = weight, weight if way == _MAX else 0.0, 1, kept + 1
-        elif place >= 0:
+        elif place != -1:
             rest[edge] = max(rest[edge], weight) if way == _MAX else rest[edge] + weight
             counts[edge] += 1
             differs[edge] |= weight != weights[edge]

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from relaxmpi.vector.carry import Fold
-from relaxmpi.vector.code import Value
-from relaxmpi.vector.ops import where
+from relaxmpi.vector.code import Code, Value
+from relaxmpi.vector.ops import maximum, minimum, where
 from relaxmpi.vector.products import MIN_SUM, SUM_PRODUCT, DenseTable, Semiring, SetTable, Table
 from relaxmpi.vector.sets import LabelSet
 
 if TYPE_CHECKING:
     from relaxmpi.rules.processor import Node
+
+_UNROLLED_LABELS, _SEATS_AHEAD = 6, 16
 
 
 class Member:
@@ -86,7 +88,8 @@ class Hyperedge:
         """The table times a vector or set from each other member. Costs (min-sum) include the weight."""
         code = self.node.code
         *leading, last = [value(member) for member in self.others]
-        sets = isinstance(last, LabelSet)
+        sets, m = isinstance(last, LabelSet), self.node.num_labels
+        unrolled = self.size == 3 and m <= _UNROLLED_LABELS
         operands = leading if sets else [vector.spill() for vector in leading]
 
         def contract(labels: list[Value]) -> Value:
@@ -94,7 +97,7 @@ class Hyperedge:
                 return self._table(semiring, labels).apply(semiring, last)
             operand = operands[len(labels)]
             fold = Fold(code, operator.or_, False) if sets else Fold(code, semiring.add, semiring.zero)
-            for label in operand.members() if sets else code.range(0, self.node.num_labels):
+            for label in operand.members() if sets else range(m) if unrolled else code.range(0, m):
                 inner = contract([*labels, label])
                 fold.add(inner if sets else semiring.multiply(inner, operand.load(label)))
             return last & False | fold.get() if sets else fold.get()
@@ -118,9 +121,23 @@ class Hyperedge:
         self.node.write("member_messages", self.node.code[f"first_row{self.size}"] + self.seat, message)
 
 
+def _prefetch(code: Code, size: int, position: Value) -> None:
+    """Hyperedges keep the order given, so a node's lie anywhere."""
+
+    def last_seat() -> Value:
+        return code[f"seat_starts{size}"].load(code["visits"].load(2 * code["visit_count"] - 1)) - 1
+
+    ahead = maximum(minimum(position + _SEATS_AHEAD, code.once(("last seat", size), last_seat)), position)
+    seat = code[f"seats{size}"].load(ahead)
+    for name, place in (("members", seat), ("numbers", seat // size), ("weights", seat // size)):
+        code.prefetch(code[f"{name}{size}"], place)
+
+
 def hyperedges_of(node: Node) -> Iterator[Hyperedge]:
     code, row = node.code, node.site.row
     for size in node.site.hyperedge_sizes:
         starts = code[f"seat_starts{size}"]
         for position in code.range(starts.load(row), starts.load(row + 1)):
+            if code.compiles and not node.build.backward:
+                _prefetch(code, size, position)
             yield Hyperedge(node, size, code[f"seats{size}"].load(position))

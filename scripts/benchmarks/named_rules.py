@@ -191,6 +191,8 @@ def hyperedge_rule():
         pose, "triple", "NumPy", peers.triple, inputs | {"triangles": triangles, "rounds": 30}, max_rounds=30, tol=None
     )
     yield from same_labels(f"30 rounds, the triangles of a mesh of {nodes:,} nodes, {LABELS} labels", *both)
+    rounds = both[0].answer.history["seconds"].sum()
+    yield Row("of the call, those rounds without the set-up", rounds, "all of the peer's call", both[1].seconds)
 
 
 @group

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
@@ -26,8 +27,16 @@ class Option(Argument):
         self.spellings, self.min = spellings, min
 
 
-class _Wholes(click.IntRange):
+class _Whole(click.types.IntParamType):
     name = "whole number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        value = re.sub(r"\.0+$", "", str(value))  # as a script writes a float
+        return super().convert(value, param, ctx)
+
+
+class _Wholes(_Whole, click.IntRange):
+    pass
 
 
 class _Reals(click.FloatRange):
@@ -43,7 +52,7 @@ def _value_type(kind: Any, least: float | None = None) -> Any:
     if kind is Path:
         return click.Path(path_type=Path)
     if least is None:
-        return kind
+        return _Whole() if kind is int else kind
     return _Wholes(min=int(least)) if kind is int else _Reals(min=least)
 
 

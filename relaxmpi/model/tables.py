@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from relaxmpi.model.checks import HUGE
 from relaxmpi.model.errors import InputError
 
 
@@ -23,6 +24,8 @@ class Truncated:
     def __post_init__(self) -> None:
         if not (math.isfinite(self.weight) and self.cap >= 0):
             raise InputError(f"a table needs a finite weight and a cap of 0 or more, not {self.weight} and {self.cap}")
+        if abs(self.weight) > HUGE:
+            raise InputError(f"a table's weight is {self.weight:g}, but finite costs must stay below {HUGE:g}")
         if self.power not in (1, 2):
             raise InputError(f"a table's power is 1 or 2, not {self.power!r}")
 

@@ -64,6 +64,14 @@ def _is_short(value: Any) -> bool:
     return all(isinstance(item, str | int | float) for item in items)
 
 
+def _accuracy(result: Result) -> float | None:
+    """Against `truth`, if the history has the labeling that was returned. A plan's last stage may leave no row."""
+    row, history = int(result.details.get("kept_round", -1)), result.history
+    if "accuracy" not in history or history["energy"][row] != result.energy or math.isnan(history["accuracy"][row]):
+        return None
+    return float(history["accuracy"][row])
+
+
 def facts(result: Result) -> Table:
     work = f"{counted(result.rounds, 'round')} on {counted(result.ranks, 'rank')}"
     lines = {"rule": f"{result.rule}, {work}, stop reason {result.stop_reason}"}
@@ -73,7 +81,7 @@ def facts(result: Result) -> Table:
     if result.lower_bound is not None:
         share = gap(result)
         lines["lower bound"] = f"{result.lower_bound:.10g}" + ("" if share is None else f" (gap {share:.3%})")
-    lines["verdict"] = result.verdict or ""
+    lines |= {"verdict": result.verdict or "", "accuracy": in_words(_accuracy(result))}
     details = {name: value for name, value in result.details.items() if name not in UNLISTED}
     lines |= table_of({name: value for name, value in details.items() if _is_short(value)})
     if hardware := result.measurements.get("hardware"):

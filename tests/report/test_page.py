@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import relaxmpi as rx
+from relaxmpi.report.facts import facts
 from relaxmpi.report.page import write_report
 from relaxmpi.report.pictures import class_colors
 from relaxmpi.report.replay import replay
@@ -189,3 +190,11 @@ def test_notebook_views():
     figure.savefig(io.BytesIO())
     assert len(figure.axes[2].get_legend().texts) == 4
     matplotlib.pyplot.close("all")
+
+
+@pytest.mark.parametrize(("rule", "keep"), [("rhz", "last"), ("rhz", "truth"), ("auto", None)])
+def test_the_summary_has_the_accuracy_of_the_labels_returned(rule, keep):
+    problem = rx.generate((20, 20), noise=0.9)
+    result = rx.solve(problem, rule, truth=problem.truth, keep=keep)
+    assert float(facts(result)["accuracy"]) == pytest.approx((result.labels == problem.truth).mean(), abs=1e-4)
+    assert "accuracy" not in facts(rx.solve(problem, rule))

@@ -108,7 +108,7 @@ def message_rules():
         yield from same_labels(work, *both, share=0.999)
     costs, odds = -np.log(initial).reshape(-1, labels), np.exp(-table)
     arithmetic = 4 * 30 * best_time(lambda: np.log(np.exp(costs) @ odds))
-    yield Row("that call", both[0].seconds, "its `exp`, product and `log` alone, in NumPy", arithmetic)
+    yield Row("NumPy's `exp`, product and `log` alone", arithmetic, "all of the peer's call", both[1].seconds)
     unary = noisy_costs((900, 1100), LABELS)
     inputs = {"unary": unary, "table": potts(20), "cycles": 1}
     pose = on_lattice(rx.Problem.from_costs, unary, rx.Potts(20))
@@ -155,7 +155,7 @@ def annealing():
     both = sides(pose, "anneal", "dwave-samplers", peers.anneal, inputs | {"sweeps": 200})
     yield from contest("200 sweeps, a spin glass of 500 x 600", *both)
     ours, theirs = energies(*both)
-    yield Row("its energy, above -500,000", ours + 5e5, both[1].name, theirs + 5e5, unit="")
+    yield Row("its energy, above -500,000", ours + 5e5, both[1].name, theirs + 5e5, within=1.01, unit="")
 
 
 @group

@@ -53,6 +53,8 @@ def _relative(costs: Table, axes: tuple[int, ...]) -> Table:
 
 
 def convert_unary(unary: Source, source: str, target: str) -> Source:
+    if target == source == "constraints" and unary.dtype == np.bool_:
+        return unary
     if target == "constraints":
         return unary.mapped(lambda rows, _: rows < np.inf if source == "costs" else rows > 0, np.bool_)
     if target == "costs" and source != "costs":

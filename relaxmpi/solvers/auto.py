@@ -128,7 +128,7 @@ class _Auto(Trail):
         expandable = self.size <= _EXPANDED and fits_one_rank(problem)
         cuttable = self.effort > 0 and fits_one_rank(problem, _CUT_EDGES) and tables_are_submodular(problem)
         patient_above = 0.0 if small else _WIDE if smooth and not expandable else math.inf
-        self.control = Bounding(patient_above, (_WIDE / 10 if small else _WIDE) if cuttable else None)
+        self.control = Bounding(patient_above, (0.0 if fits_one_rank(problem) else _WIDE) if cuttable else None)
         self.tol = float((1e-7 if small else _TOL) if options.tol == "auto" else options.tol or 0)
         found = self.run("trws", self.control.rule(), init=options.init, tol=self.tol, measure_every=4 if small else 8)
         self.bound = float(np.fmax.reduce(found.history.get("lower_bound", []), initial=-math.inf))

@@ -71,6 +71,8 @@ class Bounding(Control):
             if boost:
                 tally.take(_BOUND)  # valid, but too loose to show
             fuse(run)
+        if self.cut_above == 0 and run.history.rows[-1]["energy"] < math.inf and self.hands_over():
+            run.closing = "converged"
 
     def proves(self, energy: float, bound: float) -> bool:
         """Collective. With whole costs, no energy lies between two whole numbers."""

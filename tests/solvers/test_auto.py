@@ -162,6 +162,9 @@ def test_one_cut_proves_two_labels_under_submodular_tables():
     result = rx.solve(problem)
     assert (result.details["plan"], result.stop_reason) == ("trws, cut", "optimal")
     assert result.lower_bound == result.energy == pytest.approx(rx.solve(problem, "exact").energy, rel=1e-12)
+    impossible = problem.unary.copy()
+    impossible.reshape(-1, 2)[3] = np.inf
+    assert (result.rounds, rx.solve(problem.replace(unary=impossible)).stop_reason) == (1, "infeasible")
     weights, tables = problem.weights.read_all().copy(), problem.pairwise.copy()
     weights[5], tables[5] = -1, np.eye(2)
     for spoilt in (problem.replace(weights=weights), problem.replace(pairwise=tables)):

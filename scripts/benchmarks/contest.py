@@ -6,13 +6,11 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-import relaxmpi as rx
 from benchmarks.harness import Row, best_time
 
 _PATIENCE = 1.5  # seconds for repeating one measurement
@@ -91,23 +89,7 @@ def part(what, work, peer):
     return Row(f"of the call, {what}", _seconds(work), "all of the peer's call", peer.seconds)
 
 
-@cache
-def _starts():
-    with tempfile.TemporaryDirectory() as folder:
-        rx.generate((2, 2)).save(f"{folder}/problem")
-        least = _python(
-            "-m", "relaxmpi", "solve", f"{folder}/problem", "--rule", "icm", "--out", f"{folder}/run", "--force"
-        )
-        return {
-            "of the command, starting Python, NumPy and llvmlite": _seconds(
-                _python("-c", "import numpy, llvmlite.binding")
-            ),
-            "`relaxmpi solve` on four nodes": best_time(least, 5),
-        }
-
-
 def contest(work, own, peer, truth=None):
-    """Where the command misses on a short job, two more rows give the cost of starting."""
     mine, theirs, notes = _seconds(own.run), _seconds(peer.run), ["", ""]
     own.seconds, peer.seconds = mine, theirs
     if truth is not None:
@@ -123,5 +105,3 @@ def contest(work, own, peer, truth=None):
         mine = min(best_time(command, 1), _seconds(command))
         theirs = _seconds(in_new_folder("-m", f"benchmarks.peers.{script}", *given))
     yield Row("the same by the command", mine, "that as a script", theirs, faster=2)
-    if 2 * mine > theirs and theirs < 1:
-        yield from (Row(what, seconds, "that script", theirs) for what, seconds in _starts().items())

@@ -177,8 +177,9 @@ rx.solve(rx.Problem.from_costs(rx.Lattice((8, 8)), unary, rx.TruncatedLinear(0.0
 
 @group
 def compiling():
-    """A new process with an empty kernel cache solves a tiny lattice. 512 labels are the most that are unrolled."""
-    for rule, labels in ((rule, labels) for rule in ("rhz", "trws", "bp") for labels in (512, 4096)):
+    """A new process with an empty kernel cache solves a tiny lattice, at the label counts whose code is longest."""
+    lane_per_node = [("peleg", 11), ("gibbs", 12), ("bp", 7), ("discrete", 64), ("auto", 12)]
+    for rule, labels in [*lane_per_node, *itertools.product(("rhz", "trws", "bp"), (512, 4096))]:
         with tempfile.TemporaryDirectory() as folder:
             line, settings = [sys.executable, "-c", FIRST_SOLVE, rule, str(labels)], {"RELAXMPI_CACHE": folder}
             seconds = best_time(partial(subprocess.run, line, env=os.environ | settings, check=True), 1)

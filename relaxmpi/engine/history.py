@@ -67,11 +67,11 @@ class History:
         self._costs.append((seconds, sent_bytes, messages))
 
     def end_at(self, number: int) -> None:
-        """Drop the rounds after `number`, which changed nothing. It gets the last one's measurements if it has none."""
-        last = self.rows[-1]
+        """Drop the rounds after `number`, which changed nothing. It gets the next measurements if it has none."""
+        following = next((row for row in self.rows if row["round"] > number), {})
         self.rows = [row for row in self.rows if row["round"] <= number]
         if self.rows[-1]["round"] < number:
-            self.rows.append({**last, "round": number, "change": 1.0})
+            self.rows.append({**following, "round": number, "change": 1.0})
 
     def costs(self, world: World) -> NDArray[np.float64]:
         """Collective. Per round of this run: the slowest rank's seconds, and the bytes and messages of all."""

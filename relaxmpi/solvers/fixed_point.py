@@ -37,7 +37,7 @@ class _Settling(Control):
     @contextmanager
     def around_round(self, run: Run) -> Iterator[None]:
         yield
-        if not (run.overlaps or run.machine.tally.used["peak:change"][0]):
+        if not (run.awaited or run.machine.tally.used["peak:change"][0]):
             run.closing = "converged"
 
 

@@ -29,6 +29,19 @@ def test_a_run_stops_two_rounds_after_the_round_that_was_tested(problem, monkeyp
     assert result.state.tobytes() == rx.solve(problem, rule, tol=None, max_rounds=result.rounds).state.tobytes()
 
 
+@pytest.mark.parametrize("rule", ["icm", "discrete"])
+def test_a_fixed_point_has_the_same_history_when_it_is_noticed_late(problem, monkeypatch, rule):
+    if rule == "discrete":
+        domains = np.ones((13, 11, 9), bool)
+        domains[0, :, :-1] = False
+        problem = rx.Problem.from_constraints(problem.graph, domains, abs(np.subtract.outer(range(9), range(9))) < 2)
+    prompt = rx.solve(problem, rule)
+    monkeypatch.setattr(history, "OVERLAPPED", 0)
+    late = rx.solve(problem, rule)
+    assert_same_bits(late, prompt)
+    assert late.history["flips"][-1] == prompt.history["flips"][-1] > 0
+
+
 @pytest.mark.parametrize("left", [2, 1])
 def test_a_checkpoint_keeps_a_test_that_is_under_way(problem, monkeypatch, tmp_path, left):
     monkeypatch.setattr(history, "OVERLAPPED", 0)

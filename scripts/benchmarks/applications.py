@@ -84,4 +84,7 @@ def app_color():
         own = ours(partial(rx.apps.color, rx.Graph(edges), colors), ["color", file, "--colors", colors])
         peer = Side(name, partial(color, igraph.Graph(nodes, edges.tolist()), colors), ["color", file, colors])
         yield from contest(f"{nodes:,} nodes, {colors} colours: {own.answer.verdict}", own, peer)
+        if nodes < 1000:
+            search = own.answer.measurements["serial_seconds"]
+            yield Row("of the call, the search with its set-up", search, "all of the peer's call", peer.seconds)
         assert own.answer.verdict == ("no" if peer.answer is None else "yes")

@@ -166,9 +166,11 @@ def probability_plans():
     shares /= shares.sum(axis=-1, keepdims=True)
     pose, place = on_lattice(rx.Problem.from_probabilities, shares, rx.Potts()), f"1100 x 1300, {LABELS} labels"
     inputs = {"unary": shares, "rounds": 16}
-    yield from same_labels(f"16 rounds, {place}", *sides(pose, "tempered", "NumPy", peers.tempered, inputs))
+    plain = sides(pose, "tempered", "NumPy", peers.tempered, inputs)
+    yield from same_labels(f"16 rounds, {place}", *plain)
     both = sides(pose, "auto", "NumPy", peers.tempered, inputs | {"by_direction": True})
     yield from same_labels(f"probabilities, {place}", *both)
+    yield Row("as many rounds that count no label pairs", plain[0].seconds, "all of the peer's call", both[1].seconds)
     cut = {"unary": noisy_costs(truth.shape, LABELS), "table": potts(20), "cycles": 1}
     own, other = sides(pose, "acyclic", "a cycle of bkgco", peers.expansion, cut, max_rounds=2)
     yield from contest(f"2 rounds, {place}", own, other, truth)

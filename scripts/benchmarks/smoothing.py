@@ -68,6 +68,8 @@ def app_smooth_network():
         yield from contest(f"a network of {nodes:,} nodes", own, peer, truth)
         learning = edges, np.ones(len(edges), np.float32), np.bincount(edges.ravel(), minlength=nodes), known
         yield part("learning how the classes are linked", partial(learn_affinity, *learning), peer)
+        rounds = own.answer.history["seconds"].sum()
+        yield Row("of the call, the rounds of the last of three solves", rounds, "all of the peer's call", peer.seconds)
         if nodes < 10_000:
             graph = nx.Graph(edges.tolist())
             nx.set_node_attributes(graph, {seed: truth[seed] for seed in seeds.tolist()}, "label")

@@ -1,5 +1,6 @@
 """`smooth` on images, volumes and networks."""
 
+import cProfile
 import tempfile
 from functools import partial
 
@@ -47,6 +48,12 @@ def smooth_memory():
     yield Row("peak memory, `relaxmpi smooth`, 160^3, 4 classes", own, "bkgco's expansion", theirs, within=1, unit="MB")
 
 
+def _seconds_solving(call):
+    profile = cProfile.Profile()
+    profile.runcall(call)
+    return sum(entry.totaltime for entry in profile.getstats() if entry.code is rx.solve.__code__)
+
+
 @group
 def app_smooth_network():
     """Seven planted classes, six neighbours a node, and a tenth known. Each side starts from the list of edges.
@@ -68,8 +75,7 @@ def app_smooth_network():
         yield from contest(f"a network of {nodes:,} nodes", own, peer, truth)
         learning = edges, np.ones(len(edges), np.float32), np.bincount(edges.ravel(), minlength=nodes), known
         yield part("learning how the classes are linked", partial(learn_affinity, *learning), peer)
-        rounds = own.answer.history["seconds"].sum()
-        yield Row("of the call, the rounds of the last of three solves", rounds, "all of the peer's call", peer.seconds)
+        yield Row("of the call, its three solves", _seconds_solving(own.call), "all of the peer's call", peer.seconds)
         if nodes < 10_000:
             graph = nx.Graph(edges.tolist())
             nx.set_node_attributes(graph, {seed: truth[seed] for seed in seeds.tolist()}, "label")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relaxmpi.model.graph import Ids
+from relaxmpi.parallel.spanning import leader
 from relaxmpi.vector.native import native
 
 
@@ -15,13 +16,8 @@ from relaxmpi.vector.native import native
 def _join(first: Ids, second: Ids, parents: Ids) -> None:
     """Union-find in which a parent is always the lower number, so that one last pass can number the roots."""
     for link in range(len(first)):
-        a, b = first[link], second[link]
-        while parents[a] != parents[b]:
-            if parents[a] < parents[b]:
-                a, b = b, a
-            above = parents[a]
-            parents[a] = parents[b]
-            a = above
+        a, b = leader(parents, np.int64(first[link])), leader(parents, np.int64(second[link]))
+        parents[max(a, b)] = min(a, b)
     count = 0
     for member in range(len(parents)):
         is_root = parents[member] == member

@@ -13,7 +13,7 @@ from relaxmpi.rules.records import Records
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector import batches
 from relaxmpi.vector.code import CannotPack, Code, Value, Variable
-from relaxmpi.vector.labels import Lanes, Scattered
+from relaxmpi.vector.lanes import Lanes, Scattered
 
 Body = Callable[[Code, Site], Records]
 _NEARBY_ROWS = 4096  # neighbours in lists are numbered nearby, but met in no order that the processor can foresee

@@ -127,8 +127,8 @@ class Machine:
         measuring: bool,
         backward: bool,
     ) -> Kernel:
-        build = replace(self.build, measuring=measuring, backward=backward)
-        build = replace(build, ideal=node_type is Node, offers=self._offering)
+        ideal = node_type is Node
+        build = replace(self.build, measuring=measuring, backward=backward, ideal=ideal, offers=self._offering)
 
         def body(code: Code, site: Site) -> Records:
             node = node_type(code, build, site)

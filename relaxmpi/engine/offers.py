@@ -12,7 +12,8 @@ from relaxmpi.vector import batches
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import Code, Value
 from relaxmpi.vector.kernel import Arguments, Kernel
-from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.lanes import Lanes
 from relaxmpi.vector.products import SEMIRINGS, DenseTable
 
 LEAST_LABELS = 12  # a shorter product costs less than storing it

@@ -14,7 +14,7 @@ from relaxmpi.parallel.lists import ListWiring
 from relaxmpi.rules.site import Build
 from relaxmpi.vector.batches import Rows
 from relaxmpi.vector.code import Array, Code, Value
-from relaxmpi.vector.labels import Lanes
+from relaxmpi.vector.lanes import Lanes
 from relaxmpi.vector.ops import where
 
 _LINE = 64  # bytes

@@ -17,7 +17,7 @@ from relaxmpi.vector import batches
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import INT, WORD, CannotPack, Code, Value, Variable
 from relaxmpi.vector.kernel import Arguments, Kernel
-from relaxmpi.vector.labels import PLANAR_LABELS, Alternate, Lanes
+from relaxmpi.vector.lanes import PLANAR_LABELS, Alternate, Lanes
 from relaxmpi.vector.ops import maximum, minimum
 
 _IN_FLIGHT = {1: 4, 2: 4, 3: 2, 4: 2}  # nodes interleaved, by registers per vector: one alone is a long chain

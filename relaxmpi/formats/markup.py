@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from relaxmpi.formats.listing import Fault, Listing, natural_names, quoted
 from relaxmpi.formats.scan import Ints, Reals
+from relaxmpi.parallel.indexing import stable_order
 
 Column = tuple[Ints, NDArray[Any]]  # positions of nodes or edges, and their values
 _SPARSE_CELLS = 1 << 20
@@ -19,14 +20,6 @@ _SPARSE_CELLS = 1 << 20
 
 def objects(values: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
-
-
-def stable_order(keys: Ints) -> Ints:
-    """Sorting values is several times quicker than sorting positions."""
-    order = keys << 32 | np.arange(len(keys))
-    order.sort()
-    order &= 0xFFFFFFFF
-    return order
 
 
 def groups(keys: Ints) -> Iterator[Ints]:

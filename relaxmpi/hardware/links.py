@@ -22,7 +22,8 @@ from relaxmpi.rules.processor import difference
 from relaxmpi.vector.cache import register_bytes
 from relaxmpi.vector.code import BOOL, INT, WORD, Code, DType, Value, Variable
 from relaxmpi.vector.kernel import Arguments, Kernel, aligned_zeros
-from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.lanes import Lanes
 from relaxmpi.vector.ops import largest, maximum, minimum, where
 
 GROUP = 8  # links, or processors, that draw together in one register

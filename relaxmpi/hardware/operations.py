@@ -16,7 +16,7 @@ from relaxmpi.rules.processor import Node
 from relaxmpi.rules.rule import Rule, keyword_defaults
 from relaxmpi.rules.site import Build, Port, Site, Which
 from relaxmpi.vector.code import BOOL, FLOAT64, INT, WORD, Array, Code, DType, Reg, Value
-from relaxmpi.vector.labels import Lanes
+from relaxmpi.vector.lanes import Lanes
 
 Polynomial = dict[tuple[int, ...], float]  # by the powers of the number of edges, and of hyperedges of each size
 

@@ -73,8 +73,6 @@ class World:
 
     def begin_totals(self, sums: list[int], peaks: list[int]) -> Callable[[], list[int]]:
         """As `begin_reduction`, for exact sums of very long integers and then maxima of ones from 0 to 2^64 - 1."""
-        if self.comm is None:
-            return lambda: sums + peaks
         digits = np.frombuffer(b"".join(n.to_bytes(_SUM_BYTES, "little", signed=True) for n in sums), "<u4")
         added = self.begin_reduction(digits.astype("<i8").reshape(-1, _SUM_BYTES // 4), "SUM")
         greatest = self.begin_reduction(np.array([n - (1 << 63) for n in peaks], np.int64), "MAX")

@@ -19,7 +19,8 @@ from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import FLOAT64, INT, WORD, CannotPack, Code, Reg, Value
 from relaxmpi.vector.derived import DerivedCosts
 from relaxmpi.vector.keyed import keyed_bits, unit_interval
-from relaxmpi.vector.labels import PLANAR_LABELS, Alternate, Scattered, Vector, each
+from relaxmpi.vector.labels import Vector, each
+from relaxmpi.vector.lanes import PLANAR_LABELS, Alternate, Scattered
 from relaxmpi.vector.ops import log, maximum, where
 from relaxmpi.vector.products import (
     MIN_SUM,

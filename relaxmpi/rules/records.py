@@ -11,7 +11,8 @@ import numpy as np
 from relaxmpi.vector.carry import Fold
 from relaxmpi.vector.code import BOOL, FLOAT64, INT, Code, DType, Value, Variable
 from relaxmpi.vector.exact import DIGIT, DIGITS, ExactSum, across_lanes
-from relaxmpi.vector.labels import Lanes, Vector, each
+from relaxmpi.vector.labels import Vector, each
+from relaxmpi.vector.lanes import Lanes
 from relaxmpi.vector.ops import maximum
 
 MEAN, UNMET = "mean of ", "unmet "  # prefixes of names that the run divides by the node count, or raises as errors

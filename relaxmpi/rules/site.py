@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from relaxmpi.vector.code import DType, Value
-from relaxmpi.vector.labels import Lanes
+from relaxmpi.vector.lanes import Lanes
 
 Which = Literal["all", "earlier", "later"]  # in the order of a forward sweep
 

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from relaxmpi.vector.code import INT, Array, Code, Value, Variable
-from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.lanes import Lanes
 from relaxmpi.vector.ops import minimum, where
 
 if TYPE_CHECKING:

@@ -13,23 +13,20 @@ from collections.abc import Callable
 import numpy as np
 
 from relaxmpi.vector.code import FLOAT64, INT, Array, Code, Value, Variable
+from relaxmpi.vector.lanes import folded_lanes
 from relaxmpi.vector.ops import maximum, minimum
 
 DIGIT = np.dtype(np.uint32)
 DIGITS = 70  # of the long integer: two's complement, lowest first
 _UNITS_IN_ONE = 1 << 1075
-_LANES, _MOST_AT_ONCE = 8, 16
+_LANES, _MOST_AT_ONCE = 8, 32  # the widest registers are those of narrow sets
 _WAITING = 512  # terms after which the buffer is emptied
 _HEADROOM = 11  # bits: the buffer's sum is below 2^11 times the power of two under its largest term
 _SPLITTABLE = 64, 2000  # exponents clear of underflow and overflow
 
 
 def across_lanes(combine: Callable[[Value, Value], Value], value: Value) -> Value:
-    half = value.lanes // 2
-    while half:
-        value = combine(value, value.code.shuffle(value, value, [lane ^ half for lane in range(value.lanes)]))
-        half //= 2
-    return value.code.extract(value, 0) if value.lanes else value
+    return value.code.extract(folded_lanes(combine, value, value.lanes), 0) if value.lanes else value
 
 
 def _carry_in(digits: Array, position: Value, amount: Value) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 
 from relaxmpi.vector.carry import Carried, Fold
 from relaxmpi.vector.code import INT, WORD, Array, CannotPack, DType, Reg, Value
-from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.lanes import Lanes
 from relaxmpi.vector.ops import INFINITY, fma, maximum, minimum, where
 from relaxmpi.vector.sets import LabelSet
 

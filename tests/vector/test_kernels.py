@@ -12,7 +12,8 @@ import pytest
 
 from relaxmpi.vector import exact, ops
 from relaxmpi.vector.kernel import Arguments, Kernel
-from relaxmpi.vector.labels import Lanes, Vector
+from relaxmpi.vector.labels import Vector
+from relaxmpi.vector.lanes import Lanes
 
 from support import ROOT
 

@@ -10,7 +10,7 @@ import pytest
 import relaxmpi as rx
 from relaxmpi import ops
 from relaxmpi.engine import machine, offers, template
-from relaxmpi.vector import batches, cache, labels
+from relaxmpi.vector import batches, cache, lanes
 
 from support import assert_same_bits, mesh, random_graph
 
@@ -35,7 +35,7 @@ def test_loops_give_the_bits_of_unrolled_code(rule, table, monkeypatch):
     problem = problem_of(random_graph(9, 14), 147, table)
     results = []
     for chunks in (1000, 1):
-        monkeypatch.setattr(labels, "UNROLLED_CHUNKS", chunks)
+        monkeypatch.setattr(lanes, "UNROLLED_CHUNKS", chunks)
         monkeypatch.setattr(machine, "_traced", {})
         results.append(rx.solve(problem, rule, max_rounds=2))
     assert_same_bits(*results)
